@@ -1,0 +1,71 @@
+"""What callers tell the kernel. Cheap to import."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Literal
+
+Scorer = Literal["fast", "precise", "paper"]
+Device = Literal["auto", "cpu", "cuda"]
+EncodingName = Literal["o200k_base", "cl100k_base"]
+
+MULTILINGUAL_MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+
+class SetupError(RuntimeError):
+    """A model, device or package that the settings name is not to be had. The message says what to do."""
+
+
+@dataclass(frozen=True, slots=True)
+class Models:
+    """Where the kernel's models come from (a hub name or a local folder each), and where they run."""
+
+    table: str = MULTILINGUAL_MINILM
+    encoder: str = MULTILINGUAL_MINILM
+    reranker: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
+    device: Device = "auto"
+
+
+class Role(IntEnum):
+    """How much of a text is protected from cutting."""
+
+    DATA = 0
+    """Documents, tool output and replies: nothing."""
+    USER = 1
+    """An earlier user turn, or the middle of the last: its standing orders."""
+    SYSTEM = 2
+    """A system or developer message: its rules, and all of it when it is short or mostly rules."""
+    PINNED = 3
+    """All of it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """One cut of a document."""
+
+    question: str
+    budget: int | None = None
+    """A ceiling on the tokens of the result, markers included. None keeps what the question needs."""
+    ceiling: int | None = None
+    """With no budget, the most that may be kept."""
+    earlier: str = ""
+    """The turns before the question. A follow-up borrows terms from them."""
+    roles: Sequence[int] = ()
+    """A `Role` for each text; all `DATA` when empty."""
+    turns: Sequence[int] = ()
+    """For each text, the number of the exchange it belongs to (ascending), or -1 if it may never be dropped.
+
+    An exchange with nothing kept is dropped whole. In any other, a text with nothing kept becomes a marker.
+    """
+    mention: str = ""
+    """A word of which one mention must survive, in any case."""
+    scorer: Scorer = "fast"
+    strict: bool = True
+    """Whether the budget binds protected text too. If not, all of that is kept, even over budget."""
+    spread: bool = False
+    """Ignore the question, and keep an even sample without repeats."""
+    announce: bool = True
+    """Whether the first marker says that text was left out."""
+    bridges: bool = False
+    """Leave room in the budget for a sentence in each wide gap."""
+    encoding: EncodingName = "o200k_base"

@@ -1,0 +1,179 @@
+"""Calls litellm, and turns what it gives or raises into the bytes of an OpenAI reply."""
+
+import functools
+import logging
+import os
+from collections.abc import AsyncGenerator, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from beaver_proxy.server.provider.request import Refused, arguments
+
+if TYPE_CHECKING:
+    from beaver_proxy.server.provider.wire import Wire
+
+_CALLS = {"chat": "acompletion", "completions": "atext_completion", "responses": "aresponses"}
+_ENVIRONMENT = {
+    "LITELLM_MODE": "PRODUCTION",  # no .env
+    "LITELLM_OFFLINE_MODE": "true",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+    "MAX_IMAGE_URL_DOWNLOAD_SIZE_MB": "0",
+}
+
+
+def uses_host_credentials(provider: str) -> bool:
+    """Whether, given no `api_key`, this provider is called as the machine's own cloud account."""
+    return provider.startswith(("bedrock", "sagemaker", "vertex_ai"))
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    status: int
+    headers: list[tuple[str, str]]
+    """Lower-case names; `content-type` is among them and `content-length` is not."""
+    body: AsyncGenerator[bytes]
+    """One piece of JSON, or one piece for each server-sent event."""
+    _wire: "Wire"
+
+    async def aclose(self) -> None:
+        await self._wire.release()
+        await self.body.aclose()
+
+
+class Provider:
+    """One upstream of the policy. Building the first takes seconds, so do it off the event loop.
+
+    `url` replaces the provider's own address. `options` are the operator's further arguments for litellm,
+    such as `aws_region_name`. `timeout` limits silence, in seconds. A name that litellm does not serve
+    raises ValueError.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        url: str | None = None,
+        api_key: str | None = None,
+        timeout: float = 600,
+        options: Mapping[str, object] | None = None,
+    ) -> None:
+        import httpx
+
+        _check_name(name)
+        self._name = name
+        self._api_key = api_key
+        self._fixed = {"timeout": timeout, "api_base": url, **(options or {})}
+        self._pool = httpx.AsyncHTTPTransport(limits=httpx.Limits(max_connections=None))
+
+    async def send(self, api: str | None, body: bytes, caller_key: str | None = None) -> Reply:
+        """Returns once the provider has given its status. `caller_key` serves where there is no `api_key`."""
+        from beaver_proxy.server.provider.wire import Wire
+
+        wire = Wire(self._pool)
+        try:
+            request = arguments(self._name, api, body)
+            result = await self._call(str(api), request, wire, caller_key)
+        except Exception as error:  # litellm raises bare exceptions too; each becomes the caller's reply
+            await wire.release()
+            status, fault = _fault(error, wire)
+            return _json(status, {"error": fault}, wire)
+        except BaseException:
+            await wire.release()
+            raise
+        if not request.get("stream"):
+            return _json(200, _plain(result), wire)
+        headers = [("content-type", "text/event-stream"), ("cache-control", "no-cache"), *wire.headers()]
+        return Reply(200, headers, _events(str(api), result, wire), wire)
+
+    async def aclose(self) -> None:
+        await self._pool.aclose()
+
+    async def _call(self, api: str, request: dict[str, Any], wire: "Wire", caller_key: str | None) -> Any:
+        from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler
+
+        # Given no key at all, litellm would lend the caller one from this process's environment.
+        key = self._api_key or (None if uses_host_credentials(self._name) else caller_key or "none")
+        return await getattr(_litellm(), _CALLS[api])(
+            **request,
+            **self._fixed,
+            api_key=key,
+            custom_llm_provider=self._name,
+            client=AsyncHTTPHandler(transport=wire, follow_redirects=False),
+            num_retries=0,
+            max_retries=0,
+        )
+
+
+@functools.cache
+def _litellm() -> Any:
+    os.environ.update(_ENVIRONMENT)
+    import litellm
+
+    litellm.suppress_debug_info = True
+    litellm.redact_messages_in_exceptions = True
+    litellm.turn_off_message_logging = True
+    litellm.disable_hf_tokenizer_download = True
+    litellm.drop_params = True  # a client's `seed` must not fail on a provider that has none
+    for name in ("LiteLLM", "httpx"):  # their lines quote prompts, and URLs that may hold a key
+        logging.getLogger(name).disabled = True
+    return litellm
+
+
+def _check_name(name: str) -> None:
+    litellm = _litellm()
+    if name in ("openai", "azure", "openrouter", *litellm.openai_compatible_providers):
+        raise ValueError(f"{name} speaks OpenAI's protocol: give its `url` and leave out `provider`")
+    known = [provider.value for provider in litellm.LlmProviders]
+    if name not in known:
+        hint = "".join(f"; did you mean {match}?" for match in get_close_matches(name, known, n=1))
+        raise ValueError(f"unknown provider {name!r}{hint}")
+
+
+def _plain(model: Any) -> dict[str, Any]:
+    fields: dict[str, Any] = model.model_dump(mode="json", exclude_none=True, warnings=False)
+    return fields
+
+
+def _json(status: int, content: object, wire: "Wire") -> Reply:
+    async def body() -> AsyncGenerator[bytes]:
+        yield msgspec.json.encode(content)
+
+    return Reply(status, [("content-type", "application/json"), *wire.headers()], body(), wire)
+
+
+def _event(content: dict[str, Any]) -> bytes:
+    name = f"event: {content['type']}\n" if "type" in content else ""
+    return b"%sdata: %s\n\n" % (name.encode(), msgspec.json.encode(content))
+
+
+async def _events(api: str, stream: Any, wire: "Wire") -> AsyncGenerator[bytes]:
+    sent = 0
+    try:
+        async for chunk in stream:
+            yield _event(_plain(chunk))
+            sent += 1
+        if api != "responses":
+            yield b"data: [DONE]\n\n"
+    except Exception as error:  # as in `send`
+        _, fault = _fault(error, wire)
+        outer = fault | {"type": "error", "sequence_number": sent} if api == "responses" else {}
+        yield _event(outer | {"error": fault})
+    finally:
+        await wire.release()
+
+
+def _fault(error: Exception, wire: "Wire") -> tuple[int, dict[str, Any]]:
+    """The provider's own status where it refused; otherwise ours."""
+    if wire.response is not None and wire.response.is_error:
+        status = wire.response.status_code
+    elif isinstance(error, Refused) or not wire.used:
+        status = 400
+    else:
+        status = 504 if isinstance(error, _litellm().Timeout) else 502
+    kind = "invalid_request_error" if status == 400 else "upstream_error"
+    message = str(error).partition("\nTraceback")[0]
+    return status, {"message": message, "type": kind, "param": None, "code": None}

@@ -83,15 +83,20 @@ def _embed(strings: list[str], folder: Path) -> NDArray[np.float32]:
     except Exception as error:  # tokenizers raises plain Exception
         raise SetupError(f"{folder} needs a tokenizer.json and a model.safetensors: {error}") from error
     tokenizer.no_padding()
-    blank = tokenizer.token_to_id("▁")  # SentencePiece's lone word-start mark carries no meaning
     means = np.zeros((len(strings), embeddings.shape[1]), np.float32)
     starts = range(1, len(strings), _BATCH)
     for start in track(starts, "Building the token table (once)", console=Console(stderr=True)):
         batch = tokenizer.encode_batch([f" {s}" for s in strings[start : start + _BATCH]], add_special_tokens=False)
         for row, encoded in enumerate(batch, start):
-            if pieces := [piece for piece in encoded.ids if piece != blank]:
-                means[row] = embeddings[pieces].mean(axis=0, dtype=np.float32)
+            means[row] = _mean(embeddings[encoded.ids].astype(np.float32), encoded.tokens)
     return means
+
+
+def _mean(vectors: NDArray[np.float32], pieces: list[str]) -> NDArray[np.float32]:
+    """Long pieces carry a word's meaning. In a plain mean, "terminate" lies nearest to other words in -te."""
+    weights = np.array([len(piece.strip("▁Ġ#")) ** 2 for piece in pieces], np.float32)
+    weights /= max(weights.sum(), 1) * np.maximum(np.linalg.norm(vectors, axis=1), 1e-9)
+    return weights @ vectors
 
 
 def _whiten(means: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from beaver_proxy.kernel.options import MULTILINGUAL_MINILM, SetupError
 from beaver_proxy.kernel.vocabulary import cache_root
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,1 @@
+../proxy/beaver_proxy/policy/default.yaml

@@ -1,0 +1,206 @@
+"""What a policy file may hold. The docstrings become the hints of the JSON Schema."""
+
+import json
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
+
+from beaver_proxy.kernel.options import Models
+from beaver_proxy.policy import values
+from beaver_proxy.settings import Settings
+
+T = TypeVar("T")
+
+_SETTINGS = Settings()
+_MODELS = Models()
+
+
+def _listed(value: object) -> object:
+    return [] if value is None else [value] if isinstance(value, str) else value
+
+
+def _unless_off(value: object) -> object:
+    return None if str(value).lower() in ("off", "false", "no") else value
+
+
+Many = Annotated[list[T], BeforeValidator(_listed)]
+MayBeBlank = Annotated[T, BeforeValidator(lambda value: {} if value is None else value)]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Word = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, to_lower=True)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True)
+
+
+class Upstream(Section):
+    """A server that requests are sent to."""
+
+    url: values.BaseUrl = ""
+    """A base such as https://api.openai.com/v1, or echo. With a provider, it replaces the provider's own."""
+    api_key: values.Secret = Field(default="", repr=False)
+    """Sent in place of the caller's key."""
+    provider: Word | None = None
+    """Reach it through litellm, as this provider: anthropic, bedrock, gemini and so on."""
+    options: MayBeBlank[dict[str, str]] = Field(default={}, repr=False)
+    """For the provider, such as region."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.url and not self.provider:
+            raise ValueError("needs a url or a provider.")
+        if self.options and not self.provider:
+            raise ValueError("options are for a provider. Name one, or remove them.")
+        if self.provider and self.url == values.ECHO:
+            raise ValueError("echo takes no provider. Remove one of the two.")
+        return self
+
+    @property
+    def lends_key(self) -> bool:
+        """Whether callers would spend the operator's account. A provider may find keys in the environment."""
+        return bool(self.api_key or self.provider)
+
+
+class Bridges(Section):
+    """The model that writes one sentence for each wide gap."""
+
+    model: Name
+    upstream: Name = "default"
+
+
+class Overrides(Section):
+    """Settings for requests. Later wins: defaults, route, tenant, tenant's route, request header."""
+
+    upstream: Name = "default"
+    """One of upstreams."""
+    mode: values.Mode = _SETTINGS.mode
+    """safe cuts unless that harms the answer or the bill; force always; shadow only reports; off never."""
+    budget: values.Budget = _SETTINGS.budget
+    """The most tokens of context to send: a number, a share such as 10%, or auto."""
+    min_tokens: values.Count = _SETTINGS.min_tokens
+    """Shorter context goes untouched, unless a smaller budget is set."""
+    scorer: values.Scorer = _SETTINGS.scorer
+    """How pages are ranked. precise needs the torch extra."""
+    single_turn: bool = _SETTINGS.single_turn
+    """No conversation continues, so signed and stored histories may be cut."""
+    bridges: Annotated[Bridges | None, BeforeValidator(_unless_off)] = None
+    """Have a model write one sentence for each wide gap."""
+
+
+class Match(Section):
+    """All that is given must match. In a pattern, * is any text and ? one character; case is ignored."""
+
+    model: Name | None = None
+    path: Annotated[Name, StringConstraints(pattern=r"^[/*]")] | None = None
+    header: dict[Word, str] = {}
+    """A pattern for the value of each named header."""
+
+
+class Rule(Overrides):
+    """Settings for the requests that match."""
+
+    match: Match
+    name: Name | None = None
+    """Its label in logs, metrics and the dashboard."""
+
+
+class Quota(Section):
+    """What a tenant may use in a calendar day or month (UTC). Tokens are those sent plus the completion."""
+
+    tokens_per_day: values.Count | None = None
+    tokens_per_month: values.Count | None = None
+    usd_per_day: values.Amount | None = None
+    usd_per_month: values.Amount | None = None
+
+
+class Tenant(Overrides):
+    """A group of callers, known by their keys."""
+
+    keys: Many[values.Digest] = Field(min_length=1, repr=False)
+    """Each is the key itself, or sha256: and its hash."""
+    quota: Quota | None = None
+    routes: Many[Rule] = []
+
+
+class LongContext(Section):
+    """The prices of a request whose prompt is over a number of tokens."""
+
+    above: values.PositiveCount
+    input: values.Amount
+    """Dollars per million tokens."""
+    output: values.Amount | None = None
+    """Dollars per million tokens."""
+
+
+class Price(Section):
+    """Replaces the given parts of a model's entry in the built-in table."""
+
+    input: values.Amount | None = None
+    """Dollars per million tokens."""
+    output: values.Amount | None = None
+    """Dollars per million tokens."""
+    cache_read: values.Amount | None = None
+    """A multiple of the input price, such as 0.1."""
+    cache_write: values.Amount | None = None
+    """A multiple of the input price, such as 1.25."""
+    context_window: values.PositiveCount | None = None
+    long_context: LongContext | None = None
+
+
+class ModelSources(Section):
+    """The kernel's models, each a Hugging Face name or a local folder, and where they run."""
+
+    table: Name = _MODELS.table
+    encoder: Name = _MODELS.encoder
+    reranker: Name = _MODELS.reranker
+    device: values.Device = _MODELS.device
+
+
+class Limits(Section):
+    """What one worker accepts."""
+
+    body_size: values.Size = 64 << 20
+    """The largest body that is held to be compressed, before and after inflating."""
+    nesting: values.PositiveCount = 256
+    """The deepest nesting of JSON arrays and objects."""
+    queue_length: values.Count = 256
+    """How many long requests may wait for a compression thread."""
+    queue_size: values.Size = 256 << 20
+    """The bytes of long requests that may be arriving, waiting or being compressed at once."""
+    body_timeout: values.Seconds = 20
+    """How long a client may stall, or trickle, while it sends its request."""
+    upstream_timeout: values.Seconds = 600
+    """How long an upstream may stay silent."""
+
+
+class Document(Section):
+    """A beaver-proxy policy. ${NAME} in a value stands for that environment variable."""
+
+    model_config = ConfigDict(title="beaver-proxy policy")
+
+    upstreams: MayBeBlank[dict[str, Upstream]] = {}
+    """By name. Requests go to the one called default, or the only one, unless a setting names another."""
+    admin_key: values.Digest = Field(default=b"", repr=False)
+    """Opens /dashboard and /metrics. The key itself, or sha256: and its hash."""
+    defaults: MayBeBlank[Overrides] = Field(default_factory=Overrides)
+    routes: Many[Rule] = []
+    """The first match wins."""
+    tenants: MayBeBlank[dict[str, Tenant]] = Field(default={}, min_length=1)
+    """By name. With tenants, every request needs one of their keys."""
+    header_overrides: bool | None = None
+    """Whether x-beaver-budget and x-beaver-mode are obeyed. By default, only without tenants."""
+    relay: Many[Name] | None = None
+    """Patterns for the paths that are relayed besides the compressed ones. By default all, or with tenants:
+    models, embeddings and token counts."""
+    store: values.Store = Field(default="", repr=False)
+    """Where usage, quotas and the cache ledger are kept: a redis:// URL or the path of a SQLite file."""
+    prices: MayBeBlank[dict[str, Price]] = {}
+    """By model name or pattern."""
+    models: MayBeBlank[ModelSources] = Field(default_factory=ModelSources)
+    limits: MayBeBlank[Limits] = Field(default_factory=Limits)
+
+
+def json_schema() -> str:
+    """The contents of policies/schema.json."""
+    schema: dict[str, Any] = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return json.dumps(schema | Document.model_json_schema(), indent=2) + "\n"

@@ -1,0 +1,58 @@
+"""How the provider's prompt cache treats one request."""
+
+import re
+from dataclasses import dataclass, replace
+
+from beaver_proxy.billing.meter import BYTES_PER_TOKEN, Usage
+from beaver_proxy.billing.prices import USUAL_READ, Price
+from beaver_proxy.plan import Plan, Version
+
+_LIFETIME_KEYS = (b'"ttl"', b'"prompt_cache_retention"')
+_LIFETIME = re.compile(rb'\s*:\s*"(\d{1,2})([mh])"')
+_HOUR = 3600
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    price: Price
+    cached: bool
+    """Whether the request may be cached at all."""
+    holds: bool
+    """Whether that is known, and so a reason not to cut."""
+    lifetime: int
+    preamble: int
+    """The tokens of the tool definitions, estimated."""
+
+    @classmethod
+    def of(cls, plan: Plan, price: Price) -> "Terms":
+        holds = price.caches and (price.input > 0 or not price.known)
+        if not price.known and not price.caches:
+            price = replace(price, read=USUAL_READ)  # so that the ledger is ready if a reply shows a cache
+        cached = price.caches and (plan.cache_marked or not price.needs_mark)
+        lifetime = max(price.lifetime, _asked_lifetime(plan.original.body)) if cached else 0
+        return cls(price, cached, cached and holds, lifetime, len(plan.preamble) // BYTES_PER_TOKEN)
+
+    def tokens(self, version: Version) -> int:
+        return max(1, (version.tokens or 0) + self.preamble)
+
+    def usage(self, prompt: float, read: float, written_share: float = 1.0) -> Usage:
+        """What a provider would report for a prompt of which `read` tokens were seen before."""
+        if not self.cached or prompt < self.price.min_cached:
+            return Usage(prompt)
+        read = read if read >= self.price.min_cached else 0
+        written = (prompt - read) * written_share
+        if self.lifetime >= _HOUR:
+            return Usage(prompt, read=read, written_long=written)
+        return Usage(prompt, read=read, written=written)
+
+    def weight(self, prompt: float, read: float) -> float:
+        return self.price.weight(self.usage(prompt, read))
+
+
+def _asked_lifetime(body: bytes) -> int:
+    """The seconds of `"ttl": "1h"` and its like. The longest-lived breakpoint must come first."""
+    for key in _LIFETIME_KEYS:
+        at = body.find(key)
+        if at >= 0 and (asked := _LIFETIME.match(body, at + len(key))):
+            return int(asked[1]) * (_HOUR if asked[2] == b"h" else 60)
+    return 0

@@ -1,0 +1,12 @@
+"""The dashboard: one page, its figures as JSON, and a playground.
+
+    dashboard = Dashboard(billing, kernel, lambda: current_policy, queue.run)
+    await dashboard(scope, receive, send)    # /dashboard and all below it, once the caller is allowed
+
+A browser can send the admin key only as the password of HTTP Basic, so the refusal of a caller without it
+needs `WWW-Authenticate: Basic`. A `Refusal` from the queue or from reading the body is answered here.
+"""
+
+from beaver_proxy.server.dashboard.app import Dashboard
+
+__all__ = ["Dashboard"]

@@ -86,7 +86,9 @@ def _embed(strings: list[str], folder: Path) -> NDArray[np.float32]:
     means = np.zeros((len(strings), embeddings.shape[1]), np.float32)
     starts = range(1, len(strings), _BATCH)
     for start in track(starts, "Building the token table (once)", console=Console(stderr=True)):
-        batch = tokenizer.encode_batch([f" {s}" for s in strings[start : start + _BATCH]], add_special_tokens=False)
+        batch = tokenizer.encode_batch(
+            [f" {s}" for s in strings[start : start + _BATCH]], add_special_tokens=False
+        )
         for row, encoded in enumerate(batch, start):
             means[row] = _mean(embeddings[encoded.ids].astype(np.float32), encoded.tokens)
     return means

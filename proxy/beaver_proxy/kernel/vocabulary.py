@@ -40,7 +40,9 @@ def litellm_file(relative_path: str) -> Path:
     spec = find_spec("litellm")
     path = Path(spec.origin).parent / relative_path if spec and spec.origin else None
     if path is None or not path.is_file():
-        raise SetupError(f"litellm's {relative_path} is missing. Reinstall beaver-proxy with its dependencies.")
+        raise SetupError(
+            f"litellm's {relative_path} is missing. Reinstall beaver-proxy with its dependencies."
+        )
     return path
 
 

@@ -1,0 +1,134 @@
+"""The kernel's entry point: read, page, rank, choose, write."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+import numpy as np
+
+from beaver_proxy.kernel import choose, protect, table
+from beaver_proxy.kernel.arrays import Bytes, Ints, Mask
+from beaver_proxy.kernel.cut import Cut, Held, Verdicts
+from beaver_proxy.kernel.document import Document, Reader, count_tokens
+from beaver_proxy.kernel.fit import BRIDGE_TOKENS, MOST_BRIDGES, Fitter, wide_gaps
+from beaver_proxy.kernel.intent import Intent
+from beaver_proxy.kernel.loops.cpu import CpuLoops
+from beaver_proxy.kernel.options import EncodingName, Job, Models, Scorer
+from beaver_proxy.kernel.render import Rendering
+from beaver_proxy.kernel.score import Ranking, fast
+from beaver_proxy.kernel.score.repeats import even_spread
+from beaver_proxy.kernel.segment.pages import Pages, paginate
+from beaver_proxy.kernel.words import Words
+
+LARGEST_RECORD = 3000
+"""In tokens, where no budget says what would fit."""
+SPREAD_SHARE = 0.3
+"""What an even spread keeps where no budget is given."""
+_LARGEST_ANCHOR = 120
+
+
+class Kernel:
+    """Safe to share between threads."""
+
+    def __init__(self, models: Models = Models()) -> None:  # noqa: B008 (it is frozen)
+        self.models = models
+        self.table = table.load(models.table)
+        self.intent = Intent(self.table)
+        self._reader = Reader(self.table)
+        self._loops = CpuLoops(self.table)
+
+    def warm(self, scorers: Iterable[Scorer] = ("fast",)) -> None:
+        """Load every model and compiled loop, so that no request waits for one."""
+        texts = [f"Never guess.\nQ: Is {n} even?\nA: {n % 2 == 0}\n" * 60 for n in range(2)]
+        document = self.read(texts)
+        self.intent.needs_whole("Is 1 even?")
+        self.intent.is_ask("Is 1 even?")
+        for scorer in scorers:
+            self.cut(document, Job("Is 1 even?", 200, roles=(1, 1), scorer=scorer)).coverage()
+        self.cut(document, Job("", 200, spread=True))
+
+    def count(self, text: str, encoding: EncodingName = "o200k_base") -> int:
+        return count_tokens(text, encoding)
+
+    def read(self, texts: Sequence[str], scope: str = "", encoding: EncodingName = "o200k_base") -> Document:
+        """Tokenise once. What is cached for one `scope` is never used for another."""
+        return self._reader.read(texts, scope, encoding)
+
+    def cut(self, document: Document, job: Job) -> Cut:
+        question = self._reader.read_once(job.question)
+        budget = job.budget
+        if budget is None and job.spread:
+            budget = min(int(document.tokens * SPREAD_SHARE), job.ceiling or document.tokens)
+        if not document.tokens or (budget is not None and document.tokens <= budget):
+            return _whole(document, question.words)
+        limit = job.ceiling if budget is None else budget
+        turns, roles = _per_text(job.turns, document, -1), _per_text(job.roles, document, 0)
+        pages = paginate(document, turns, LARGEST_RECORD if limit is None else max(limit - 32, limit // 2))
+        rules = protect.protected(document, pages, roles, self.intent)
+        if rules.all() and not job.strict and job.ceiling is None:
+            return _whole(document, question.words, "instructions")
+        ranking = self._rank(document, pages, question, job)
+        if not ranking.found and not job.strict and job.ceiling is None:
+            return _whole(document, question.words, "no-evidence")
+        order, reasons, required = _order(document, pages, ranking, rules, job, 0 if budget else ranking.bar)
+
+        fitter = Fitter(document, pages, turns, self.table.edges, job)
+        bridges = min(MOST_BRIDGES, (limit or document.tokens) // (8 * BRIDGE_TOKENS)) if job.bridges else 0
+        room = 2 * document.tokens + 100 if limit is None else limit - bridges * BRIDGE_TOKENS
+        kept, layout, rendering = fitter.fit(order, reasons, 0 if job.strict else required, room)
+        if rendering.tokens >= document.tokens or not len(rendering.changed):
+            return _whole(document, question.words)
+        spare = (min(document.tokens, limit or document.tokens) - rendering.tokens) // BRIDGE_TOKENS
+        return Cut(
+            document,
+            question.words,
+            Verdicts(pages.starts, ranking.scores, kept),
+            layout,
+            rendering,
+            overrun=limit is not None and rendering.tokens > limit,
+            wide_gaps=wide_gaps(layout, min(bridges, spare)) if bridges and spare > 0 else (),
+            rewrite=partial(fitter.write, layout),
+        )
+
+    def _rank(self, document: Document, pages: Pages, question: Document, job: Job) -> Ranking:
+        if job.spread:
+            return even_spread(document, pages)
+        earlier = self._reader.read_once(job.earlier)
+        return fast.rank(document, pages, question, earlier, self.table, self._loops)
+
+
+def _per_text(values: Sequence[int], document: Document, default: int) -> Ints:
+    return np.asarray(values, np.int32) if len(values) else np.full(len(document.texts), default, np.int32)
+
+
+def _order(
+    document: Document, pages: Pages, ranking: Ranking, rules: Mask, job: Job, bar: float
+) -> tuple[Ints, Bytes, int]:
+    """The pages worth keeping, in order of their claim; the reason for each; and how many are instructions."""
+    ranked = np.flatnonzero(ranking.scores >= bar)
+    ranked = ranked[np.argsort(-ranking.scores[ranked], kind="stable")]
+    merits = ranking.reasons[ranked]
+    small = np.diff(pages.tokens) <= _LARGEST_ANCHOR
+    mention = protect.mentioning(document, pages, job.mention, rules) if job.mention else []
+    required = [*mention, *np.flatnonzero(rules)[np.argsort(-ranking.scores[rules], kind="stable")].tolist()]
+    claims = [
+        (required, choose.RULE),
+        (ranked[:1], merits[:1]),
+        (protect.one_of_each_label(document, pages, ranking.scores), choose.CONTEXT),
+        (ranked[1:3], merits[1:3]),
+        ([0] if small[0] else [], choose.ANCHOR),
+        ([len(small) - 1] if small[-1] else [], choose.FLOW),
+        (ranked[3:], merits[3:]),
+    ]
+    order = np.concatenate([np.asarray(claim, np.int32) for claim, _ in claims])
+    return order, np.concatenate([np.full(len(claim), why, np.uint8) for claim, why in claims]), len(required)
+
+
+def _whole(document: Document, question: Words, held: Held = "") -> Cut:
+    count = len(document.texts)
+    layout = np.stack((np.arange(count), document.starts, document.ends, np.zeros(count)), axis=1).astype(
+        np.int32
+    )
+    verdicts = Verdicts(
+        np.array([0, len(document.data)], np.int32), np.ones(1, np.float32), np.zeros(1, np.uint8)
+    )
+    return Cut(document, question, verdicts, layout, Rendering(layout[:0, 0], "", document.tokens), held=held)

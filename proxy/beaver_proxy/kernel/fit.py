@@ -1,0 +1,73 @@
+"""From a ranking to a cut that is within its budget, to the token."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from beaver_proxy.kernel.arrays import Bytes, Ints
+from beaver_proxy.kernel.choose import choose
+from beaver_proxy.kernel.document import Document, count_tokens
+from beaver_proxy.kernel.options import Job
+from beaver_proxy.kernel.render import ANNOUNCEMENT, END, IS_GAP, MARKER, START, Rendering, lay_out, render
+from beaver_proxy.kernel.segment.pages import Pages
+
+BRIDGE_TOKENS = 40
+"""The most that one bridge adds."""
+WIDE_GAP = 2000
+"""In bytes."""
+MOST_BRIDGES = 8
+_SMALLEST_ANNOUNCED = 32
+"""A smaller budget has no room for the long first marker."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fitter:
+    document: Document
+    pages: Pages
+    turns: Ints
+    edges: Bytes
+    job: Job
+
+    def fit(self, order: Ints, reasons: Bytes, free: int, budget: int) -> tuple[Bytes, Ints, Rendering]:
+        """Choose by estimate, recount, and choose again with less room until the count is within budget."""
+        sizes = np.diff(self.pages.tokens)
+        room, attempt = budget - 10 * self._announces, 0
+        if self.job.encoding != "o200k_base":
+            room = room * len(self.document.ids) // self.document.tokens
+        while True:
+            kept = choose(order, reasons, free, sizes, self.pages.parents, self.pages.partners, room)
+            layout = lay_out(self.document, self.pages.starts, kept > 0, self.turns)
+            rendering = self.write(layout, {})
+            excess = rendering.tokens - budget
+            if excess <= 0 or room < 0 or not kept[order[free:]].any():
+                return kept, layout, rendering
+            room = min(room, int(sizes[kept > 0].sum()) + 2 * len(layout)) - (excess << max(attempt - 1, 0))
+            attempt += 1
+
+    def write(self, layout: Ints, bridges: dict[int, str]) -> Rendering:
+        """`bridges` has a sentence for some rows of `layout`."""
+        gaps = np.flatnonzero(layout[:, IS_GAP])
+        markers = [MARKER] * len(gaps)
+        left_out = (
+            len(self.document.data) - ((layout[:, END] - layout[:, START]) * (1 - layout[:, IS_GAP])).sum()
+        )
+        if self._announces and markers and left_out > 4 * len(ANNOUNCEMENT):
+            markers[0] = ANNOUNCEMENT
+        for row, sentence in bridges.items():
+            plain = " ".join(
+                "".join(c if c.isprintable() and c not in "[]" else " " for c in sentence).split()
+            )
+            bridge = f"[… left out of this prompt; in summary: {plain} …]"
+            if plain and count_tokens(bridge, self.job.encoding) < BRIDGE_TOKENS:
+                markers[int(np.searchsorted(gaps, row))] = bridge
+        return render(self.document, layout, markers, self.edges, self.job.encoding)
+
+    @property
+    def _announces(self) -> bool:
+        return self.job.announce and (self.job.budget is None or self.job.budget >= _SMALLEST_ANNOUNCED)
+
+
+def wide_gaps(layout: Ints, most: int) -> list[int]:
+    """The rows of the widest gaps, in order."""
+    widths = (layout[:, END] - layout[:, START]) * layout[:, IS_GAP]
+    return sorted(int(row) for row in np.argsort(-widths, kind="stable")[:most] if widths[row] >= WIDE_GAP)

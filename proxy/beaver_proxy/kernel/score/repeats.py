@@ -1,0 +1,74 @@
+"""Pages that say again what another has said."""
+
+import numpy as np
+
+from beaver_proxy.kernel.arrays import Bytes, Floats, Ints, compiled
+from beaver_proxy.kernel.choose import SPREAD
+from beaver_proxy.kernel.document import Document
+from beaver_proxy.kernel.score import Ranking
+from beaver_proxy.kernel.segment import blocks as b
+from beaver_proxy.kernel.segment.pages import Pages
+from beaver_proxy.kernel.words import Words
+
+_FEWEST_WORDS = 8
+"""A shorter page means what its surroundings make of it, so it is never a repeat."""
+_PRIME = 0x100000001B3
+
+
+def without_repeats(document: Document, pages: Pages, scores: Floats) -> Floats:
+    """Of pages with the same words under the same heading, only the best keeps its score."""
+    return _demote(_fingerprints(document.data, document.words, document.word_starts, pages, True), scores)
+
+
+def even_spread(document: Document, pages: Pages) -> Ranking:
+    """Order the pages so that however many are taken, they lie evenly. Those that differ only in numbers come last."""
+    shapes = _fingerprints(document.data, document.words, document.word_starts, pages, False)
+    fresh = np.flatnonzero(_demote(shapes, np.ones(len(shapes), np.float32)) == 1)
+    scores = _halving(np.arange(len(shapes)) // 2) / 2
+    scores[fresh] = 0.5 + _halving(np.arange(len(fresh)) // 2) / 2
+    return Ranking(scores, np.full(len(scores), SPREAD, np.uint8), 0)
+
+
+def _halving(places: Ints) -> Floats:
+    """1 for the first place, then less for the middle one, the quarters, and so on."""
+    bits = np.arange(max(int(places[-1]).bit_length(), 1))
+    return (1 - (places[:, None] >> bits & 1) @ 0.5 ** (bits + 1)).astype(np.float32)
+
+
+@compiled
+def _fingerprints(data: Bytes, words: Words, word_starts: Ints, pages: Pages, exact: bool) -> Words:
+    """0 for a page that cannot be a repeat. The heading of a page counts; which text it is in does not."""
+    prints = np.zeros(len(pages.kinds), np.int64)
+    for page in range(len(prints)):
+        parent, mixed = pages.parents[page], 1
+        for word in range(pages.words[page], pages.words[page + 1]):
+            if exact or not b.is_digit(data[word_starts[word]]):
+                mixed = mixed * _PRIME + words[word]
+        if exact:  # signs and symbols are in no word
+            for at in range(pages.starts[page], pages.starts[page + 1]):
+                mixed += data[at] if data[at] > b.SPACE else 0
+        prints[page] = mixed + (prints[parent] * 31 if parent >= 0 and pages.kinds[parent] > b.TEXT else 0)
+    for page in range(len(prints)):
+        if pages.words[page + 1] - pages.words[page] < (_FEWEST_WORDS if exact else 2):
+            prints[page] = 0
+    return prints
+
+
+@compiled
+def _demote(prints: Words, scores: Floats) -> Floats:
+    size = 16
+    while size < 2 * len(prints):
+        size *= 2
+    best, result = np.full(size, -1, np.int32), scores.copy()
+    for page in range(len(prints)):
+        if not prints[page]:
+            continue
+        slot = (prints[page] >> 20) & (size - 1)
+        while best[slot] >= 0 and prints[best[slot]] != prints[page]:
+            slot = (slot + 1) & (size - 1)
+        loser = page
+        if best[slot] < 0 or scores[page] > scores[best[slot]]:
+            best[slot], loser = page, best[slot]
+        if loser >= 0:
+            result[loser] *= 0.01
+    return result

@@ -1,0 +1,154 @@
+"""Sections: file banners, Markdown headings, title lines and numbered clauses, outermost first."""
+
+import numpy as np
+
+from beaver_proxy.kernel.arrays import Bytes, Ints, Mask, compiled
+from beaver_proxy.kernel.segment import blocks as b
+from beaver_proxy.kernel.segment.code import is_definition
+from beaver_proxy.kernel.segment.lines import BEFORE, BEGIN, EDGE, FIRST, LAST, LINE, NEXT, indent, width
+
+_BANNER, _MARKDOWN, _TITLE, _CLAUSE, _NONE = 0, 1, 7, 8, 16
+_LONGEST = 100
+_HASH = ord("#")
+_RULES, _STOPS = b.byte_set(b"=-*~"), b.byte_set(b".,;!?{}>\"'`")
+_DIVISIONS = b.keywords("section article clause chapter artikel")
+_EXAMPLE, _PAGE = b.keywords("example page")
+
+
+@compiled
+def find_sections(data: Bytes, lines: Ints, fenced: Mask) -> Ints:
+    found = b.no_blocks()
+    stack, depth = np.empty((_NONE, 4), np.int64), 0  # level, start, end of head, kind
+    for line in range(len(lines)):
+        level, head = (_NONE, 0) if line + 1 == len(lines) or fenced[line] else _heading(data, lines, line)
+        closes = level
+        if lines[line, BEFORE] == EDGE:
+            closes = _BANNER
+        elif (
+            level == _NONE
+            and not fenced[line]
+            and not indent(lines, line)
+            and is_definition(data, lines, line)
+        ):
+            closes = _MARKDOWN  # what looked like headings were comments
+        while depth and stack[depth - 1, 0] >= closes:
+            depth -= 1
+            end = int(lines[line - 1, NEXT])
+            found.append((stack[depth, 1], stack[depth, 2], end, end, stack[depth, 3]))
+        if level < _NONE:
+            stack[depth, 0], stack[depth, 1], stack[depth, 2] = level, lines[line, BEGIN], head
+            stack[depth, 3] = b.EXAMPLE if _names_example(data, lines, line) else b.SECTION
+            depth += 1
+    return b.as_array(found)
+
+
+@compiled
+def _heading(data: Bytes, lines: Ints, line: int) -> tuple[int, int]:
+    """The level of the heading on this line, and where it ends."""
+    first, last, following = int(lines[line, FIRST]), int(lines[line, LAST]), int(lines[line, NEXT])
+    if lines[line + 1, BEFORE] == EDGE:
+        return _NONE, 0
+    apart, below = lines[line, BEFORE] != LINE, width(lines, line + 1)
+    short, next_byte = last - first <= _LONGEST, data[lines[line + 1, FIRST]]
+    if short and _is_rule(data, last - 3, first) and _is_rule_within(data, first, last):
+        return _BANNER, following
+    if data[first] == _HASH and not indent(lines, line):
+        marks = 1
+        while first + marks < last and data[first + marks] == _HASH:
+            marks += 1
+        comment = marks == 1 and (not apart or (lines[line + 1, BEFORE] == LINE and next_byte == _HASH))
+        if marks <= 6 and first + marks < last and data[first + marks] == b.SPACE and short and not comment:
+            return _MARKDOWN + marks - 1, following
+    parts, number_end = _clause_number(data, first, last)
+    if parts and (apart or parts > 1 or not short or below > _LONGEST):
+        return min(_CLAUSE + parts - 1, _NONE - 1), following if short else _caption_end(
+            data, number_end, last
+        )
+    if (
+        not short
+        or _STOPS[data[last - 1]]
+        or _ends_cjk_sentence(data, first, last)
+        or indent(lines, line) > 60
+    ):
+        return _NONE, 0
+    if b.is_digit(data[last - 1]) and b.first_word(data, first, last) == _PAGE:
+        return _NONE, 0
+    if b.is_letter(data[first]) and _is_underline(data, lines, line + 1):
+        return _TITLE, int(lines[line + 1, NEXT])
+    opens = (
+        b.is_upper(data[first]) or data[first] >= 128 or b.is_digit(data[first]) or data[first] in (91, 42)
+    )
+    stands_alone = lines[line + 1, BEFORE] != LINE and last - first <= 60 and below > last - first
+    over_text = below > 130 or (below > 2 * (last - first) and not b.is_lower(next_byte))
+    return (_TITLE, following) if apart and opens and (stands_alone or over_text) else (_NONE, 0)
+
+
+@compiled
+def _is_rule(data: Bytes, at: int, floor: int) -> bool:
+    return at >= floor and bool(_RULES[data[at]]) and data[at] == data[at + 1] == data[at + 2]
+
+
+@compiled
+def _is_rule_within(data: Bytes, first: int, last: int) -> bool:
+    """Whether a line that ends in a rule has a name, and a rule before that: `=== main.py ===`."""
+    ruled = False
+    for at in range(first, last - 3):
+        if b.is_letter(data[at]):
+            return ruled
+        ruled |= _is_rule(data, at, first)
+    return False
+
+
+@compiled
+def _is_underline(data: Bytes, lines: Ints, line: int) -> bool:
+    first, last = lines[line, FIRST], lines[line, LAST]
+    ruled = lines[line, BEFORE] == LINE and _is_rule(data, last - 3, first)
+    return ruled and data[first] == data[(first + last) // 2] == data[last - 1]
+
+
+@compiled
+def _ends_cjk_sentence(data: Bytes, first: int, last: int) -> bool:
+    return last - first >= 3 and data[last - 3] == 0xE3 and data[last - 2] == 0x80 and data[last - 1] == 0x82
+
+
+@compiled
+def _clause_number(data: Bytes, at: int, last: int) -> tuple[int, int]:
+    """How many parts the number has in `7. Term`, `7.2 Renewal` or `Section 7`, and where it ends."""
+    named = b.is_upper(data[at]) and b.among(b.first_word(data, at, last), _DIVISIONS)
+    if named:
+        while at < last and b.is_letter(data[at]):
+            at += 1
+        at = b.skip_blanks(data, at, last)
+    parts = 0
+    while at < last and b.is_digit(data[at]):
+        begin = at
+        while at < last and b.is_digit(data[at]):
+            at += 1
+        if at - begin > 3:
+            return 0, 0
+        parts += 1
+        if at < last and data[at] == b.DOT:
+            at += 1
+    title = b.skip_blanks(data, at, last)
+    numbered = parts > 1 or (parts == 1 and (named or data[at - 1] == b.DOT))
+    titled = (named and title == last) or (
+        at < title < last and (b.is_upper(data[title]) or data[title] in (34, 226))
+    )
+    return (parts, at) if numbered and titled else (0, 0)
+
+
+@compiled
+def _caption_end(data: Bytes, number_end: int, last: int) -> int:
+    """The end of the caption in `7.2 Renewal. The term…`, or of the number where there is none."""
+    for at in range(number_end, min(last - 1, number_end + _LONGEST)):
+        if data[at] in (b.DOT, b.COLON) and b.is_blank(data[at + 1]):
+            return at + 1
+    return number_end
+
+
+@compiled
+def _names_example(data: Bytes, lines: Ints, line: int) -> bool:
+    at, last = lines[line, FIRST], lines[line, LAST]
+    while at < last and not b.is_letter(data[at]):
+        at += 1
+    return b.first_word(data, at, last) == _EXAMPLE and at + 7 < last and data[at + 7] == b.SPACE

@@ -1,0 +1,63 @@
+"""The lines of a document that hold anything, with what the detectors ask of each."""
+
+import numpy as np
+
+from beaver_proxy.kernel.arrays import Bytes, Ints, compiled, inlined
+from beaver_proxy.kernel.segment.blocks import COMMA, NEWLINE, byte_set, is_blank, is_letter, is_lower
+
+# Columns. FIRST and LAST bound the line's ink; NEXT is where the next line starts, or the text ends.
+BEGIN, FIRST, LAST, NEXT, BEFORE = range(5)
+# What stands BEFORE a line. A last row, with EDGE before it, closes the table.
+LINE, BLANK, EDGE = range(3)
+
+_CONTINUES = byte_set(b",([\\")
+
+
+@compiled
+def find_lines(data: Bytes, starts: Ints, ends: Ints) -> Ints:
+    newlines = 0
+    for at in range(len(data)):
+        newlines += data[at] == NEWLINE
+    lines = np.empty((newlines + len(starts) + 1, 5), np.int32)
+    count = 0
+    for text in range(len(starts)):
+        begin, end, before = starts[text], ends[text], EDGE
+        while begin < end:
+            first = last = begin
+            while last < end and data[last] != NEWLINE:
+                last += 1
+            following = last + 1
+            while last > first and is_blank(data[last - 1]):
+                last -= 1
+            while first < last and is_blank(data[first]):
+                first += 1
+            if first < last:
+                if before != EDGE:
+                    lines[count - 1, NEXT] = begin
+                lines[count, BEGIN], lines[count, FIRST], lines[count, LAST] = begin, first, last
+                lines[count, NEXT], lines[count, BEFORE] = end, before
+                count, before = count + 1, LINE
+            else:
+                before = max(before, BLANK)
+            begin = following
+    lines[count] = len(data)
+    lines[count, BEFORE] = EDGE
+    return lines[: count + 1]
+
+
+@inlined
+def width(lines: Ints, line: int) -> int:
+    return int(lines[line, LAST] - lines[line, FIRST])
+
+
+@inlined
+def indent(lines: Ints, line: int) -> int:
+    return int(lines[line, FIRST] - lines[line, BEGIN])
+
+
+@inlined
+def is_wrapped(last: int, length: int, first: int) -> bool:
+    """Whether a line of `length` bytes that ends in `last` runs on into one that starts with `first`."""
+    if last == COMMA and length < 40:
+        return is_lower(first)
+    return bool(_CONTINUES[last]) or (50 <= length <= 130 and is_letter(last) and is_letter(first))

@@ -1,0 +1,243 @@
+"""Nest the detectors' blocks, and cut them into pages."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from beaver_proxy.kernel.arrays import Bytes, Ints, compiled
+from beaver_proxy.kernel.document import Document
+from beaver_proxy.kernel.segment import blocks as b
+from beaver_proxy.kernel.segment.blocks import END, HEAD, KIND, START, TAIL
+from beaver_proxy.kernel.segment.brackets import find_json
+from beaver_proxy.kernel.segment.breaks import PARAGRAPH, split, token_at
+from beaver_proxy.kernel.segment.code import find_fences, find_scopes
+from beaver_proxy.kernel.segment.headings import find_sections
+from beaver_proxy.kernel.segment.lines import find_lines
+from beaver_proxy.kernel.segment.rows import find_listings, find_rows
+from beaver_proxy.kernel.segment.tags import find_elements
+from beaver_proxy.kernel.segment.turns import find_turns
+
+PAGE = 32
+"""A page of running text ends at the first good break after this many tokens."""
+
+# What parts a page from the one before it.
+JOINED, NEW_PARAGRAPH, NEW_SECTION, NEW_RECORD = range(4)
+PLAIN = b.KINDS
+"""The kind of a page that neither is a block nor heads one."""
+
+_ANY = 1 << 30
+# For each kind of block: the most tokens with which it is one page, and how its edges part the pages.
+_RULES = {
+    b.EXCHANGE: (400, JOINED),
+    b.TEXT: (PAGE, JOINED),
+    b.COLLECTION: (64, NEW_RECORD),
+    b.RECORD: (_ANY, NEW_RECORD),
+    b.STRING: (64, JOINED),
+    b.ELEMENT: (200, NEW_SECTION),
+    b.SAMPLE: (_ANY, NEW_RECORD),
+    b.FENCE: (300, NEW_PARAGRAPH),
+    b.TABLE: (300, NEW_PARAGRAPH),
+    b.SECTION: (64, NEW_SECTION),
+    b.EXAMPLE: (_ANY, NEW_RECORD),
+    b.FUNCTION: (160, NEW_SECTION),
+    b.ENTRY: (600, NEW_RECORD),
+    b.ROW: (_ANY, NEW_RECORD),
+    b.TURN: (PAGE, JOINED),
+    b.LISTING: (300, NEW_PARAGRAPH),
+    b.OPAQUE: (_ANY, NEW_PARAGRAPH),
+}
+_WHOLE_UP_TO, _PARTING = np.array([_RULES[kind] for kind in range(b.KINDS)], np.int64).T.copy()
+_DEPTH = 24
+
+
+class Pages(NamedTuple):
+    """Pages cover the document without gaps. `starts`, `tokens` and `words` end with the totals."""
+
+    starts: Ints
+    tokens: Ints
+    words: Ints
+    parents: Ints
+    """The earlier page that is needed to read each one (a heading, a header, an opening tag), or -1."""
+    partners: Ints
+    """The later page that must follow each one (a closing tag), or -1."""
+    partings: Ints
+    kinds: Ints
+    """The innermost block that each page is or heads, or `PLAIN`."""
+
+
+def paginate(document: Document, turns: Ints, largest: int) -> Pages:
+    """Pages that follow the text. A record of up to `largest` tokens is never split."""
+    data, starts, ends = document.data, document.starts, document.ends
+    lines = find_lines(data, starts, ends)
+    fences, fenced = find_fences(data, lines)
+    blocks = np.concatenate(
+        (
+            _messages(starts, turns, len(data)),
+            find_json(data, starts, ends),
+            find_elements(data, starts, ends),
+            fences,
+            find_sections(data, lines, fenced),
+            find_scopes(data, lines),
+            find_rows(data, lines),
+            find_turns(data, lines),
+            find_listings(data, lines),
+        )
+    )
+    order = np.argsort((blocks[:, START].astype(np.int64) << 32) - blocks[:, END], kind="stable")
+    whole_up_to = np.minimum(_WHOLE_UP_TO, largest)
+    whole_up_to[b.OPAQUE] = _ANY
+    size = max(min(PAGE, largest // 4), 1)
+    return index_pages(document, _nest(data, document.offsets, blocks[order], whole_up_to, size))
+
+
+def index_pages(document: Document, columns: Ints) -> Pages:
+    """Complete rows of (start, parent, partner, parting, kind)."""
+    starts = np.append(columns[:, 0], np.int32(len(document.data)))
+    tokens, words = positions(document.offsets, starts), positions(document.word_starts, starts)
+    return Pages(starts, tokens, words, *np.ascontiguousarray(columns[:, 1:].T))
+
+
+@compiled
+def positions(haystack: Ints, needles: Ints) -> Ints:
+    """`np.searchsorted`, for needles that ascend and are many."""
+    found, at = np.empty(len(needles), np.int32), 0
+    for index in range(len(needles)):
+        while at + 8 < len(haystack) and haystack[at + 8] < needles[index]:
+            at += 8
+        while at < len(haystack) and haystack[at] < needles[index]:
+            at += 1
+        found[index] = at
+    return found
+
+
+@compiled
+def _messages(starts: Ints, turns: Ints, size: int) -> Ints:
+    """A block for each text, with the separator after it, and one for each exchange of several."""
+    found, first = b.no_blocks(), 0
+    for text in range(len(starts)):
+        last = text + 1 == len(starts)
+        start, end = int(starts[text]), size if last else int(starts[text + 1])
+        found.append((start, start, end, end, b.TEXT))
+        if last or turns[text] < 0 or turns[text + 1] != turns[text]:
+            if first < text:
+                found.append((int(starts[first]), int(starts[first]), end, end, b.EXCHANGE))
+            first = text + 1
+    return b.as_array(found)
+
+
+@compiled
+def _nest(data: Bytes, offsets: Ints, blocks: Ints, whole_up_to: Ints, size: int) -> Ints:
+    """Walk the blocks, outermost first. Those still open stand on a stack, with their head page as HEAD."""
+    room = len(offsets) + 3 * len(blocks)
+    pages, cuts = np.empty((room, 5), np.int32), np.empty((room, 2), np.int32)
+    stack = np.empty((_DEPTH + 1, 5), np.int64)
+    stack[0, HEAD], stack[0, TAIL], stack[0, END], stack[0, KIND] = -1, len(data), len(data), b.TEXT
+    count = depth = done = 0
+    parting = JOINED
+    for index in range(len(blocks) + 1):
+        start = len(data) if index == len(blocks) else blocks[index, START]
+        while depth and stack[depth, TAIL] <= max(start, done):
+            if done < stack[depth, TAIL]:
+                count = _fill(
+                    data, offsets, done, stack[depth, TAIL], size, stack, depth, parting, pages, count, cuts
+                )
+                done, parting = stack[depth, TAIL], JOINED
+            if done < stack[depth, END]:
+                count = _add(pages, count, done, stack, depth, JOINED, PLAIN)
+                _pair(pages, stack[depth, HEAD], count - 1)
+                done = stack[depth, END]
+            parting, depth = max(parting, _PARTING[stack[depth, KIND]]), depth - 1
+        if index == len(blocks):
+            break
+        head, tail, end, kind = (
+            blocks[index, HEAD],
+            blocks[index, TAIL],
+            blocks[index, END],
+            blocks[index, KIND],
+        )
+        if end <= done or depth == _DEPTH or not _may_hold(stack[depth, KIND], kind):
+            continue
+        if kind <= b.FENCE:
+            _make_room(stack, depth, end)
+        end = min(end, stack[depth, TAIL])
+        if done < start:
+            count = _fill(data, offsets, done, start, size, stack, depth, parting, pages, count, cuts)
+            done, parting = start, JOINED
+        parting = max(parting, _PARTING[kind])
+        if (
+            end - done <= whole_up_to[kind]
+            or token_at(offsets, end) - token_at(offsets, done) <= whole_up_to[kind]
+        ):
+            count = _add(pages, count, done, stack, depth, parting, kind)
+            done, parting = end, _PARTING[kind]
+            continue
+        depth += 1
+        stack[depth, HEAD] = count - 1 if start < done and head <= done else count
+        stack[depth, TAIL], stack[depth, END], stack[depth, KIND] = min(tail, end), end, kind
+        if head > done:
+            count = _add(pages, count, done, stack, depth, parting, kind)
+            done, parting = min(head, end), JOINED
+    return pages[:count]
+
+
+@compiled
+def _may_hold(outer: int, inner: int) -> bool:
+    if b.COLLECTION <= outer <= b.STRING:
+        return b.COLLECTION <= inner <= b.STRING
+    return inner != b.LISTING or outer not in (b.TABLE, b.FUNCTION)
+
+
+@compiled
+def _make_room(stack: Ints, depth: int, end: int) -> None:
+    """Stretch the open blocks whose ends were guessed over one whose end is certain."""
+    certain = depth
+    while stack[certain, KIND] > b.FENCE:
+        certain -= 1
+    for level in range(certain + 1, depth + 1):
+        stack[level, TAIL] = stack[level, END] = max(stack[level, END], min(end, stack[certain, TAIL]))
+
+
+@compiled
+def _add(pages: Ints, count: int, start: int, stack: Ints, depth: int, parting: int, kind: int) -> int:
+    if kind == PLAIN and stack[depth, HEAD] == count:
+        kind = stack[depth, KIND]
+    while stack[depth, HEAD] == count:
+        depth -= 1
+    pages[count, 0], pages[count, 1], pages[count, 2] = start, stack[depth, HEAD], -1
+    pages[count, 3], pages[count, 4] = parting, kind
+    return count + 1
+
+
+@compiled
+def _pair(pages: Ints, head: int, tail: int) -> None:
+    while pages[head, 2] >= 0:
+        head = pages[head, 2]
+    if head != tail:
+        pages[head, 2] = tail
+
+
+@compiled
+def _fill(
+    data: Bytes,
+    offsets: Ints,
+    start: int,
+    end: int,
+    size: int,
+    stack: Ints,
+    depth: int,
+    parting: int,
+    pages: Ints,
+    count: int,
+    cuts: Ints,
+) -> int:
+    """Add the pages of running text between two blocks. Blanks and separators join the page before."""
+    ink = start
+    while ink < end and data[ink] <= b.SPACE:
+        ink += 1
+    if ink == end and count and stack[depth, HEAD] != count:
+        return count
+    fields = stack[depth, KIND] in (b.COLLECTION, b.RECORD)
+    for piece in range(split(data, offsets, start, end, size, fields, cuts)):
+        count = _add(pages, count, start, stack, depth, parting, PLAIN)
+        start, parting = cuts[piece, 0], NEW_PARAGRAPH if cuts[piece, 1] == PARAGRAPH else JOINED
+    return count

@@ -1,0 +1,193 @@
+"""What comes a line at a time: tables, logs, short listings and wrapped base64."""
+
+import numpy as np
+
+from beaver_proxy.kernel.arrays import Bytes, Ints, compiled
+from beaver_proxy.kernel.segment import blocks as b
+from beaver_proxy.kernel.segment.blocks import Block, as_array, is_digit, no_blocks
+from beaver_proxy.kernel.segment.lines import BEFORE, BEGIN, EDGE, FIRST, LAST, LINE, NEXT, is_wrapped, width
+
+_PIPE, _SEMICOLON, _DASH, _BRACE = b"|;-{"
+_DELIMITERS = np.array([b.TAB, _PIPE, b.COMMA, _SEMICOLON], np.uint8)
+_BULLETS = b.byte_set(b"-*+0123456789\xe2")
+_RULE = b.byte_set(b"|-:+= ")
+_BASE64 = b.byte_set(b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/=")
+_LISTING_LINES = 30
+_CELL_LINES = 40
+"""The most lines in a quoted cell, or below a log line."""
+
+
+@compiled
+def find_rows(data: Bytes, lines: Ints) -> Ints:
+    found, line = no_blocks(), 0
+    while line < len(lines) - 1:
+        after = _read_base64(data, lines, line, found)
+        if after == line:
+            after = _read_table(data, lines, line, found)
+        if after == line:
+            after = _read_entry(data, lines, line, found)
+        line = max(after, line + 1)
+    return as_array(found)
+
+
+@compiled
+def find_listings(data: Bytes, lines: Ints) -> Ints:
+    """Runs of a few short lines or bullets, with the line that introduces them."""
+    found, first, wrapped = no_blocks(), 0, 0
+    for line in range(len(lines) - 1):
+        lead, last = data[lines[line, FIRST]], data[lines[line, LAST] - 1]
+        if width(lines, line) > 130 and not _BULLETS[lead] and not (line == first and last == b.COLON):
+            end = line
+        elif lines[line + 1, BEFORE] != LINE:
+            end = line + 1
+        else:
+            wrapped += is_wrapped(last, width(lines, line), data[lines[line + 1, FIRST]])
+            continue
+        apart = lines[first, BEFORE] != LINE or end > line or _BULLETS[data[lines[max(end - 1, 0), FIRST]]]
+        if apart and 3 <= end - first <= _LISTING_LINES and 3 * wrapped <= end - first:
+            found.append(_block(lines, first, first, end, b.LISTING))
+        first, wrapped = line + 1, 0
+    return as_array(found)
+
+
+@compiled
+def _block(lines: Ints, first: int, body: int, after: int, kind: int) -> Block:
+    end = int(lines[after - 1, NEXT])
+    return int(lines[first, BEGIN]), int(lines[body, BEGIN]), end, end, kind
+
+
+@compiled
+def _read_base64(data: Bytes, lines: Ints, first: int, found: list[Block]) -> int:
+    line, size = first, width(lines, first)
+    if size not in (60, 64, 70, 76):
+        return first
+    while (line == first or lines[line, BEFORE] == LINE) and width(lines, line) <= size:
+        spelled, beyond_hex = 0, False
+        for at in range(lines[line, FIRST], lines[line, LAST]):
+            spelled += _BASE64[data[at]]
+            beyond_hex |= data[at] | 32 > ord("f")
+        if spelled < width(lines, line) or (line == first and not beyond_hex):  # a list of hashes is rows
+            break
+        line += 1
+        if spelled < size:
+            break
+    if line - first < 2:
+        return first
+    found.append(_block(lines, first, first, line, b.OPAQUE))
+    return line
+
+
+@compiled
+def _read_table(data: Bytes, lines: Ints, header: int, found: list[Block]) -> int:
+    """A header and at least three rows with as many cells; after those, ragged rows too."""
+    if header + 3 >= len(lines) or lines[header + 1, BEFORE] != LINE or data[lines[header, FIRST]] == _BRACE:
+        return header
+    delimiter, cells = _delimiter(data, lines[header, FIRST], lines[header, LAST])
+    if not cells or _is_stamped(data, lines, header):
+        return header
+    body = header + 1 + _is_divider(data, lines, header + 1)
+    line, rows, before = body, 0, len(found)
+    while lines[line, BEFORE] == LINE or (rows >= 3 and lines[line, BEFORE] != EDGE):
+        count, after = _read_row(data, lines, line, delimiter)
+        if count != cells and (rows < 3 or not count or lines[line, BEFORE] != LINE):
+            break
+        if lines[line, BEFORE] != LINE and not _is_like(data, lines, line, line - 1, header):
+            break
+        found.append(_block(lines, line, line, after, b.ROW))
+        line, rows = after, rows + 1
+    if rows < 3:
+        del found[before:]
+        return header
+    found.append(_block(lines, header, body, line, b.TABLE))
+    return line
+
+
+@compiled
+def _is_like(data: Bytes, lines: Ints, line: int, row: int, header: int) -> bool:
+    """Whether a line after a blank one goes on with the table. A header, unlike most rows, has no digits."""
+    return (
+        _has_digit(data, lines, line) and _has_digit(data, lines, row) and not _has_digit(data, lines, header)
+    )
+
+
+@compiled
+def _has_digit(data: Bytes, lines: Ints, line: int) -> bool:
+    digits = False
+    for at in range(lines[line, FIRST], lines[line, LAST]):
+        digits |= is_digit(data[at])
+    return digits
+
+
+@compiled
+def _delimiter(data: Bytes, first: int, last: int) -> tuple[int, int]:
+    """What parts the cells of this line if it is a header, and how often. Commas in prose part nothing."""
+    if data[last - 1] in (b.DOT, _SEMICOLON, b.COLON) or last - first > 20_000:
+        return 0, 0
+    for delimiter in _DELIMITERS:
+        count = 0
+        for at in range(first, last):
+            count += data[at] == delimiter
+        if not count:
+            continue
+        count = spaces = 0
+        quoted = False
+        for at in range(first, last):
+            quoted ^= data[at] == b.QUOTE and delimiter != _PIPE
+            count += data[at] == delimiter and not quoted
+            spaces += data[at] == b.SPACE
+        if count and (delimiter in (b.TAB, _PIPE) or (spaces <= 2 * count + 1 and data[last - 1] != b.COMMA)):
+            return int(delimiter), count
+    return 0, 0
+
+
+@compiled
+def _read_row(data: Bytes, lines: Ints, first: int, delimiter: int) -> tuple[int, int]:
+    """The delimiters of the row that starts on this line, and the line after it."""
+    count, quoted, on_first = 0, False, 0
+    for line in range(first, first + _CELL_LINES):
+        for at in range(lines[line, BEGIN], lines[line, LAST]):
+            if data[at] == b.QUOTE and delimiter != _PIPE:
+                opens_cell = at == lines[line, FIRST] or data[at - 1] in (delimiter, b.QUOTE, b.SPACE)
+                quoted = not quoted and opens_cell
+            count += data[at] == delimiter and not quoted
+        if not quoted:
+            return count, line + 1
+        on_first = count if line == first else on_first
+        if lines[line + 1, BEFORE] == EDGE:
+            break
+    return on_first, first + 1
+
+
+@compiled
+def _is_divider(data: Bytes, lines: Ints, line: int) -> bool:
+    for at in range(lines[line, FIRST], lines[line, LAST]):  # noqa: SIM110
+        if not _RULE[data[at]]:
+            return False
+    return True
+
+
+@compiled
+def _is_stamped(data: Bytes, lines: Ints, line: int) -> bool:
+    """Whether a time of day stands near the start of the line, or it opens with a run of digits."""
+    first, last = lines[line, FIRST], lines[line, LAST]
+    digits = 0
+    for at in range(first, min(last - 5, first + 64)):
+        if is_digit(data[at]):
+            digits += at < first + 16
+            if data[at + 1] == b.COLON and is_digit(data[at + 2]) and b.COLON in (data[at + 3], data[at + 4]):
+                return True
+    return digits >= 10
+
+
+@compiled
+def _read_entry(data: Bytes, lines: Ints, first: int, found: list[Block]) -> int:
+    """A log line, with the unstamped lines below it, such as a stack trace."""
+    if not _is_stamped(data, lines, first):
+        return first
+    line = first + 1
+    while lines[line, BEFORE] == LINE and line - first < _CELL_LINES and not _is_stamped(data, lines, line):
+        line += 1
+    if line - first == _CELL_LINES:
+        return first
+    found.append(_block(lines, first, first, line, b.ENTRY))
+    return line

@@ -1,0 +1,70 @@
+"""Elements such as `<source id="3">…</source>`. A tag that is never closed is plain text."""
+
+import numpy as np
+
+from beaver_proxy.kernel.arrays import Bytes, Ints, compiled
+from beaver_proxy.kernel.segment import blocks as b
+from beaver_proxy.kernel.segment.blocks import as_array, no_blocks, skip_blanks, with_indent, with_line_end
+from beaver_proxy.kernel.words import mix
+
+_DEPTH = 64
+_LONGEST_TAG = 1000
+_SHORT = 200
+"""A shorter element within a line, such as `<b>`, is part of its sentence."""
+_LESS, _GREATER, _SLASH = b"<>/"
+_SAMPLES = b.keywords("example sample shot item record row entry tr")
+
+
+@compiled
+def find_elements(data: Bytes, starts: Ints, ends: Ints) -> Ints:
+    found = no_blocks()
+    stack = np.empty((_DEPTH, 3), np.int64)  # name, start, end of head
+    for text in range(len(starts)):
+        floor, end, depth = int(starts[text]), int(ends[text]), 0
+        for at in range(floor, end - 2):
+            if data[at] != _LESS:
+                continue
+            closing = data[at + 1] == _SLASH
+            name, stop = _read_tag(data, at + 1 + closing, end)
+            if name and not closing:
+                depth = min(depth, _DEPTH - 1)
+                stack[depth, 0], stack[depth, 1], stack[depth, 2] = name, at, stop
+                depth += 1
+            elif name:
+                level = depth - 1
+                while level >= 0 and stack[level, 0] != name:
+                    level -= 1
+                if level < 0:
+                    continue
+                depth, opening = level, stack[level, 1]
+                start, stop = with_indent(data, opening, floor), with_line_end(data, stop, end)
+                sample = b.among(b.first_word(data, opening + 1, end), _SAMPLES) and not _is_plural(
+                    data, stack[level, 2]
+                )
+                alone = start == floor or data[start - 1] == b.NEWLINE or data[start - 1] == _GREATER
+                if depth and alone and stop - stack[depth - 1, 1] < _SHORT and not sample:
+                    if skip_blanks(data, stack[depth - 1, 2], end) == opening:
+                        stack[depth - 1, 2] = stop  # a leading <title> or <url> joins its parent's head
+                if alone or stop - start >= _SHORT:
+                    head = min(with_line_end(data, stack[level, 2], end), at)
+                    tail = max(with_indent(data, at, floor), head)
+                    found.append((start, head, tail, stop, b.SAMPLE if sample else b.ELEMENT))
+    return as_array(found)
+
+
+@compiled
+def _is_plural(data: Bytes, tag_end: int) -> bool:
+    return bool(data[tag_end - 2] == ord("s"))
+
+
+@compiled
+def _read_tag(data: Bytes, at: int, end: int) -> tuple[int, int]:
+    """The hash of the name at `at` and the end of its tag, or zeros if no element starts or ends here."""
+    name, end = 1, min(end, at + _LONGEST_TAG)
+    if at == end or not b.is_letter(data[at]):
+        return 0, 0
+    while at < end and data[at] > b.SPACE and data[at] != _GREATER and data[at] != _LESS:
+        name, at = mix(name, data[at] | 32), at + 1
+    while at < end and data[at] != _GREATER and data[at] != _LESS:
+        at += 1
+    return (name, at + 1) if at < end and data[at] == _GREATER and data[at - 1] != _SLASH else (0, 0)

@@ -1,0 +1,146 @@
+"""Lines that open with a label: speakers' turns, and few-shot examples, in which the labels cycle."""
+
+import numpy as np
+
+from beaver_proxy.kernel.arrays import Bytes, Ints, compiled
+from beaver_proxy.kernel.segment import blocks as b
+from beaver_proxy.kernel.segment.blocks import Block, as_array, no_blocks
+from beaver_proxy.kernel.segment.lines import BEFORE, BEGIN, EDGE, FIRST, LAST, LINE, NEXT, width
+from beaver_proxy.kernel.words import mix
+
+_LONGEST_LABEL = 64
+_LONG_TURN = 300
+_LONGEST_CYCLE = 12
+_SHORT_ANSWER = 48
+_BRIEF_CYCLES = 8
+_PROMPTS = b.keywords("q question input problem example text review sentence task query prompt instruction")
+_NOT_IN_LABELS = b.byte_set(b'"=;!?{}<>')
+_DASH, _EQUALS, _GREATER = b"-=>"
+
+
+@compiled
+def find_turns(data: Bytes, lines: Ints) -> Ints:
+    found = no_blocks()
+    labelled, count = np.empty((len(lines), 2), np.int64), 0  # line, label
+    for line in range(len(lines)):
+        if lines[line, BEFORE] == EDGE and count:
+            _read_examples(data, lines, labelled[:count], found)
+            count = 0
+        label, colon = _label(data, lines[line, FIRST], lines[line, LAST])
+        start, end = int(lines[line, BEGIN]), int(lines[line, NEXT])
+        if label:
+            labelled[count, 0], labelled[count, 1], count = line, label, count + 1
+            if width(lines, line) > _LONG_TURN:
+                found.append((start, colon, end, end, b.TURN))
+        if 0 < line < len(lines) - 1 and _has_arrow(data, lines, line):
+            if _has_arrow(data, lines, line - 1) or _has_arrow(data, lines, line + 1):
+                found.append((start, start, end, end, b.EXAMPLE))
+    return as_array(found)
+
+
+@compiled
+def answer_of(data: Bytes, start: int, end: int) -> int:
+    """A hash of the short value that ends an example, or 0. In a classification task it is the label."""
+    answer = 1
+    while end > start and (b.is_blank(data[end - 1]) or data[end - 1] in (_DASH, _EQUALS, ord("#"))):
+        end -= 1
+    for at in range(end - 1, max(start, end - _SHORT_ANSWER), -1):
+        arrow = data[at] == _GREATER and data[at - 1] in (_DASH, _EQUALS)
+        if data[at] == b.COLON or data[at] < b.SPACE or arrow:
+            if (
+                data[at] != b.NEWLINE
+                or data[end - 1] != _GREATER
+                or answer == 1
+                or not _is_lone_tag(data, at, end)
+            ):
+                return answer
+            return answer_of(data, start, at)
+        answer = mix(answer, data[at])
+    return 0
+
+
+@compiled
+def _is_lone_tag(data: Bytes, start: int, end: int) -> bool:
+    at = b.skip_blanks(data, start, end)
+    return end - at > 2 and data[at] == ord("<") and data[at + 1] == ord("/")
+
+
+@compiled
+def _label(data: Bytes, first: int, last: int) -> tuple[int, int]:
+    """The hash of the label that opens a line, its digits aside, and where the label ends."""
+    label, spaces = 1, 0
+    for at in range(first, min(last, first + _LONGEST_LABEL)):
+        byte = data[at]
+        if byte == b.COLON and label != 1 and (at + 1 == last or data[at + 1] in (b.SPACE, b.TAB, ord("*"))):
+            return label, at + 1
+        if (
+            byte == 0x9A and at - first > 2 and data[at - 1] == 0xBC and data[at - 2] == 0xEF
+        ):  # full-width colon
+            return label, at + 1
+        spaces += byte == b.SPACE
+        if _NOT_IN_LABELS[byte] or spaces > 7:
+            break
+        if b.is_letter(byte):
+            label = mix(label, byte)
+    return 0, 0
+
+
+@compiled
+def _has_arrow(data: Bytes, lines: Ints, line: int) -> bool:
+    """Whether the line is of the form `input -> short answer`."""
+    last = lines[line, LAST]
+    for at in range(max(lines[line, FIRST] + 2, last - _SHORT_ANSWER), last - 2):
+        if data[at] == _GREATER and data[at - 1] in (_DASH, _EQUALS) and data[at - 2] == b.SPACE:
+            return data[last - 1] not in (b.COLON, b.COMMA, ord("{"), ord(";"))
+    return False
+
+
+@compiled
+def _read_examples(data: Bytes, lines: Ints, labelled: Ints, found: list[Block]) -> None:
+    at = 0
+    while at < len(labelled):
+        period = _period(labelled[:, 1], at)
+        if not period or not _are_examples(data, lines, labelled[at:, 0], period):
+            at += max(period, 1)
+            continue
+        opener = labelled[at, 1]
+        while at < len(labelled) and labelled[at, 1] == opener:
+            following = at + 1
+            while following < min(len(labelled), at + 2 * period + 2) and labelled[following, 1] != opener:
+                following += 1
+            if following < len(labelled) and labelled[following, 1] == opener:
+                after = labelled[following, 0]
+            else:  # the last example ends with its paragraph
+                following = min(at + period, len(labelled))
+                after = labelled[following - 1, 0] + 1
+                while lines[after, BEFORE] == LINE:
+                    after += 1
+            start, end = int(lines[labelled[at, 0], BEGIN]), int(lines[after - 1, NEXT])
+            found.append((start, start, end, end, b.EXAMPLE))
+            at = following
+
+
+@compiled
+def _period(labels: Ints, at: int) -> int:
+    """After how many labels those from `at` come round again, three times over; 0 if they do not."""
+    for period in range(1, min(_LONGEST_CYCLE, (len(labels) - at) // 3) + 1):
+        if labels[at + period] == labels[at]:
+            for step in range(at, at + 2 * period):
+                if labels[step] != labels[step + period]:
+                    return 0
+            return period if period > 1 else 0
+    return 0
+
+
+@compiled
+def _are_examples(data: Bytes, lines: Ints, numbers: Ints, period: int) -> bool:
+    """Two people taking turns also make a cycle. Examples have known labels, stand apart, or end briefly."""
+    opener = numbers[period]
+    at, last = lines[opener, FIRST], lines[opener, LAST]
+    while at < last and not b.is_letter(data[at]):
+        at += 1
+    apart = lines[opener, BEFORE] != LINE and lines[numbers[period + 1], BEFORE] == LINE
+    brief = len(numbers) >= _BRIEF_CYCLES * period
+    for cycle in range(1, min(_BRIEF_CYCLES, len(numbers) // period) + 1):
+        brief &= 3 * width(lines, numbers[cycle * period - 1]) < width(lines, numbers[(cycle - 1) * period])
+    return apart or brief or b.among(b.first_word(data, at, last), _PROMPTS)

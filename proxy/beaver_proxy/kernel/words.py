@@ -1,0 +1,95 @@
+"""Words as hashes: the high half is of the stem, the low half of the whole word, both without case or accent.
+
+Identifiers part at underscores and camelCase. Anything holding a digit stays whole, so ids match exactly.
+In scripts without spaces each character is a stem, and its "whole word" is the last three characters.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beaver_proxy.kernel.arrays import Bytes, Ids, Ints, compiled, inlined
+from beaver_proxy.kernel.letters import BREAK, DIGIT, LOWER, SILENT, UNSPACED, UPPER
+
+Words = NDArray[np.int64]
+
+STEM_LETTERS = 5
+_SEED, _PRIME, _LOW = 0x811C9DC5, 0x2F0B4C47, 0xFFFFFFFF
+_ING, _IES = int.from_bytes(b"ing"), int.from_bytes(b"ies")
+_ED, _ES, _LY, _SS = (int.from_bytes(suffix) for suffix in (b"ed", b"es", b"ly", b"ss"))
+_S, _E, _Y, _DOT = b"sey."
+
+
+@inlined
+def mix(seed: int, value: int) -> int:
+    """One step of a 32-bit hash."""
+    mixed = ((seed ^ value) * _PRIME) & _LOW
+    return mixed ^ (mixed >> 15)
+
+
+@inlined
+def _character(data: Bytes, at: int, letters: Ids) -> tuple[int, int]:
+    """The table entry of the UTF-8 character at `at`, and its width."""
+    lead = int(data[at])
+    if lead < 0x80:
+        return int(letters[lead]), 1
+    if lead < 0xE0:
+        return int(letters[(lead & 0x1F) << 6 | data[at + 1] & 0x3F]), 2
+    if lead < 0xF0:
+        return int(letters[(lead & 0xF) << 12 | (data[at + 1] & 0x3F) << 6 | data[at + 2] & 0x3F]), 3
+    return 0, 4
+
+
+@inlined
+def _ending(tail: int, ascii_end: bool) -> int:
+    """How many letters to take as inflection, given the last three."""
+    if not ascii_end:
+        return 1
+    if tail in (_ING, _IES):
+        return 3
+    if tail & 0xFFFF in (_ED, _ES, _LY):
+        return 2
+    return 1 if tail & 0xFF in (_S, _E, _Y) and tail & 0xFFFF != _SS else 0
+
+
+@compiled
+def find_words(data: Bytes, letters: Ids) -> tuple[Words, Ints]:
+    """The words of valid UTF-8, and the byte at which each starts."""
+    words, starts = np.empty(len(data) + 1, np.int64), np.empty(len(data) + 1, np.int32)
+    prefixes = np.zeros(8, np.int64)
+    count = at = last = before_last = 0
+    while at < len(data):
+        entry, width = _character(data, at, letters)
+        kind, starts[count] = entry >> 16, at
+        if kind == UNSPACED:
+            stem = mix(_SEED, entry & 0xFFFF)
+            words[count] = stem << 31 ^ mix(mix(stem, last), before_last) >> 1
+            count, last, before_last = count + 1, entry, last
+        if kind in (BREAK, UNSPACED, SILENT):
+            at += width
+            continue
+        whole, size, tail, digits, previous = _SEED, 0, 0, False, BREAK
+        while at < len(data):
+            entry, width = _character(data, at, letters)
+            kind = entry >> 16
+            if kind != LOWER:
+                decimal = (
+                    previous == DIGIT and data[at] == _DOT and at + 1 < len(data) and 48 <= data[at + 1] <= 57
+                )
+                if (kind in (BREAK, UNSPACED) and not decimal) or (
+                    kind == UPPER and previous == LOWER and not digits
+                ):
+                    break
+                digits |= kind == DIGIT
+            at += width
+            if kind != SILENT:
+                whole, size, previous = mix(whole, entry & 0xFFFF), size + 1, kind
+                prefixes[min(size, 7)], tail = whole, (tail << 8 | entry & 0xFF) & 0xFFFFFF
+        kept = min(max(size - _ending(tail, data[at - 1] < 0x80), 3), size, STEM_LETTERS)
+        words[count] = (whole if digits else prefixes[kept]) << 31 ^ whole >> 1
+        count, last, before_last = count + 1, 0, 0
+    return words[:count].copy(), starts[:count].copy()
+
+
+@inlined
+def stem_of(word: int) -> int:
+    return word >> 31

@@ -1,0 +1,155 @@
+"""What the final user turn needs: which words to search by, and which texts must stay whole."""
+
+import re
+from dataclasses import dataclass
+from itertools import islice
+from typing import Protocol
+
+import msgspec
+
+from beaver_proxy.prompt.ask import Ask
+from beaver_proxy.prompt.model import Call, Kind, Prompt
+from beaver_proxy.prompt.sentences import sentences
+from beaver_proxy.prompt.turn import Turn, read_ask, texts_of, user_turns
+
+_EXCERPT = 600
+"""How many characters of a reply, a call or each end of a system message are read."""
+_SHORT_QUESTION, _SHORT_REQUEST, _FRAGMENT = 50, 120, 24
+"""Lengths in UTF-8 bytes, which even out scripts, up to which a turn leans on the one before."""
+
+# Coding assistants teach the model these in their system prompt. An edit must quote the file exactly.
+_EDIT_FORMATS = ("<<<<<<< SEARCH", "------- SEARCH", "*SEARCH/REPLACE", "*file listing*", "`diff -U0`")
+_EDIT_TOOL = re.compile(r"edit|patch|replace|write_?(?:to_?)?file|^write$", re.IGNORECASE)
+_SEARCH_TOOL = re.compile(r"search|grep|glob|find|list", re.IGNORECASE)
+_SEARCH_COMMAND = re.compile(r"(?:(?:ba)?sh -l?c )?(?:grep|rg|find|ls|pytest) ")
+_SOURCE_FILE = re.compile(
+    r"\w\.(?:py|pyi|ipynb|[cm]?[jt]sx?|vue|svelte|java|kt|scala|go|rs|c|h|[ch]pp|cc|cu|cs|rb|php|swift|dart"
+    r"|lua|pl|r|exs?|hs|zig|sh|ps1|sql|tf|s?css|toml|ya?ml|ini|cfg|conf|proto)\b|Dockerfile|Makefile"
+)
+_TEXT_FILE = re.compile(r"\w\.(?:md|rst|tex|txt|json|xml|html?)\b")
+
+
+class Intent(Protocol):
+    def is_ask(self, text: str) -> bool: ...
+    def needs_whole(self, ask: str, sure: bool = False) -> bool: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    question: str
+    earlier: str
+    needs_all: str
+    """Why no selection can serve this turn (`whole-text`, `no-question`), or empty."""
+    quotes_files: bool
+    """Whether the answer is an edit that must quote files from the prompt."""
+    can_edit: bool
+
+    def may_change(self, call: Call) -> bool:
+        """Whether this call reads a file that the agent may go on to change."""
+        words = call_words(call)
+        if _SEARCH_TOOL.search(call.name) or _SEARCH_COMMAND.match(words) or "://" in words:
+            return False
+        if _SOURCE_FILE.search(words):
+            return self.can_edit or not _is_question(self.question)
+        return self.can_edit and bool(_TEXT_FILE.search(words))
+
+
+def read_task(prompt: Prompt, turn: Turn, intent: Intent) -> Task:
+    turns = islice(user_turns(prompt, intent.is_ask, max(turn.message, 0)), 3)
+    asks = [read_ask(words, intent.is_ask) for _, words in turns]
+    system = _system_texts(prompt, turn)
+    whole = (
+        _asks_whole(turn.ask, intent)
+        or _follows_whole(turn.question, asks, intent)
+        or _system_asks_whole(system, turn, intent)
+    )
+    needs_all = "whole-text" if whole else "" if turn.question else "no-question"
+    earlier = [f"{ask.opening}\n{ask.closing}".strip() for ask in reversed(asks[:2])]
+    earlier.append(_last_reply(prompt, turn))
+    quotes_files = any(mark in text for text in system for mark in _EDIT_FORMATS if len(text) < 100_000)
+    can_edit = quotes_files or any(map(_EDIT_TOOL.search, _tool_names(prompt)))
+    return Task(turn.question, "\n".join(filter(None, earlier)), needs_all, quotes_files, can_edit)
+
+
+def call_words(call: Call) -> str:
+    """The values of a call's arguments, which say what the agent was looking for."""
+    arguments = call.arguments
+    if isinstance(arguments, str):
+        try:
+            arguments = msgspec.json.decode(arguments)
+        except (msgspec.DecodeError, RecursionError, UnicodeEncodeError):
+            return str(arguments)[:_EXCERPT]
+    values = arguments.values() if isinstance(arguments, dict) else [arguments]
+    flat = (item for value in values for item in (value if isinstance(value, list) else [value]))
+    return " ".join(item for item in flat if isinstance(item, str))[:_EXCERPT]
+
+
+def _is_question(text: str) -> bool:
+    return any(mark in text for mark in "?？؟")
+
+
+def _asks_whole(ask: Ask, intent: Intent) -> bool:
+    if ask.examples:
+        return False
+    return any(intent.needs_whole(part) for part in (ask.opening, ask.closing) if part) or any(
+        intent.needs_whole(part, sure=True) for part in ask.preface[:4]
+    )
+
+
+def _follows_whole(question: str, asks: list[Ask], intent: Intent) -> bool:
+    """Whether this is a short follow-up ("now in French") to a task that needed the whole text."""
+    longest_question = _SHORT_QUESTION
+    for ask in asks:
+        size = len(question[: _SHORT_REQUEST + 1].encode(errors="replace"))
+        if not 0 < size <= (longest_question if _is_question(question) else _SHORT_REQUEST):
+            return False
+        question, longest_question = f"{ask.opening} {ask.closing}".strip(), _FRAGMENT
+        if question and intent.is_ask(question) and _asks_whole(ask, intent):
+            return True
+    return False
+
+
+def _system_texts(prompt: Prompt, turn: Turn) -> list[str]:
+    """The first and the latest system text up to the turn."""
+    ends = (
+        prompt.kinds.find(Kind.SYSTEM, 0, turn.texts.stop),
+        prompt.kinds.rfind(Kind.SYSTEM, 0, turn.texts.stop),
+    )
+    return [prompt.texts[index] for index in sorted(set(ends)) if index >= 0]
+
+
+def _system_asks_whole(system: list[str], turn: Turn, intent: Intent) -> bool:
+    """Whether the system prompt sets a whole-text task, for a turn that pastes a text or only says "go"."""
+    if not system or turn.ask.examples:
+        return False
+    if not turn.holds_document and (_is_question(turn.question) or intent.is_ask(turn.question[:_EXCERPT])):
+        return False
+    ends = (
+        sentence.text
+        for text in system
+        for sentence in (
+            *sentences(text, 0, min(len(text), _EXCERPT))[:4],
+            *sentences(text, max(len(text) - _EXCERPT, 0), len(text))[-2:],
+        )
+    )
+    return any(intent.needs_whole(text, sure=True) for text in dict.fromkeys(ends))
+
+
+def _last_reply(prompt: Prompt, turn: Turn) -> str:
+    """The start of the latest reply, and what the calls answered since then were looking for."""
+    reply = prompt.speakers.rfind(Kind.REPLY, 0, max(turn.message, 0))
+    if reply < 0:
+        return ""
+    texts = texts_of(prompt, reply)
+    calls = (prompt.answers[i] for i in range(texts.stop, turn.texts.stop) if i in prompt.answers)
+    words = [*(prompt.texts[i][:_EXCERPT] for i in texts[:2]), *map(call_words, islice(calls, 4))]
+    return "\n".join(words)
+
+
+def _tool_names(prompt: Prompt) -> list[str]:
+    names = []
+    for tool in prompt.tools:
+        match tool:
+            case {"function": {"name": str(name)}} | {"name": str(name)} | {"type": str(name)}:
+                names.append(name)
+    return names

@@ -3,6 +3,7 @@
 import functools
 import logging
 import os
+import warnings
 from collections.abc import AsyncGenerator, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -66,6 +67,7 @@ class Provider:
         _check_name(name)
         self._name = name
         self._api_key = api_key
+        self._timeout = timeout
         self._fixed = {"timeout": timeout, "api_base": url, **(options or {})}
         self._pool = httpx.AsyncHTTPTransport(limits=httpx.Limits(max_connections=None))
 
@@ -73,10 +75,12 @@ class Provider:
         """Returns once the provider has given its status. `caller_key` serves where there is no `api_key`."""
         from beaver_proxy.server.provider.wire import Wire
 
-        wire = Wire(self._pool)
+        wire = Wire(self._pool, self._timeout)
         try:
             request = arguments(self._name, api, body)
             result = await self._call(str(api), request, wire, caller_key)
+            # For Gemini, litellm sends nothing until the stream is read, and the status must be known first.
+            head = [await anext(result)] if request.get("stream") and not wire.used else []
         except Exception as error:  # litellm raises bare exceptions too; each becomes the caller's reply
             await wire.release()
             status, fault = _fault(error, wire)
@@ -87,12 +91,13 @@ class Provider:
         if not request.get("stream"):
             return _json(200, _plain(result), wire)
         headers = [("content-type", "text/event-stream"), ("cache-control", "no-cache"), *wire.headers()]
-        return Reply(200, headers, _events(str(api), result, wire), wire)
+        return Reply(200, headers, _events(str(api), head, result, wire), wire)
 
     async def aclose(self) -> None:
         await self._pool.aclose()
 
     async def _call(self, api: str, request: dict[str, Any], wire: "Wire", caller_key: str | None) -> Any:
+        import httpx
         from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler
 
         # Given no key at all, litellm would lend the caller one from this process's environment.
@@ -102,7 +107,7 @@ class Provider:
             **self._fixed,
             api_key=key,
             custom_llm_provider=self._name,
-            client=AsyncHTTPHandler(transport=wire, follow_redirects=False),
+            client=AsyncHTTPHandler(client=httpx.AsyncClient(transport=wire), follow_redirects=False),
             num_retries=0,
             max_retries=0,
         )
@@ -120,6 +125,7 @@ def _litellm() -> Any:
     litellm.drop_params = True  # a client's `seed` must not fail on a provider that has none
     for name in ("LiteLLM", "httpx"):  # their lines quote prompts, and URLs that may hold a key
         logging.getLogger(name).disabled = True
+    warnings.filterwarnings("ignore", category=UserWarning, module="pydantic")  # these quote replies
     return litellm
 
 
@@ -150,9 +156,11 @@ def _event(content: dict[str, Any]) -> bytes:
     return b"%sdata: %s\n\n" % (name.encode(), msgspec.json.encode(content))
 
 
-async def _events(api: str, stream: Any, wire: "Wire") -> AsyncGenerator[bytes]:
-    sent = 0
+async def _events(api: str, head: list[Any], stream: Any, wire: "Wire") -> AsyncGenerator[bytes]:
+    sent = len(head)
     try:
+        for chunk in head:
+            yield _event(_plain(chunk))
         async for chunk in stream:
             yield _event(_plain(chunk))
             sent += 1
@@ -168,8 +176,8 @@ async def _events(api: str, stream: Any, wire: "Wire") -> AsyncGenerator[bytes]:
 
 def _fault(error: Exception, wire: "Wire") -> tuple[int, dict[str, Any]]:
     """The provider's own status where it refused; otherwise ours."""
-    if wire.response is not None and wire.response.is_error:
-        status = wire.response.status_code
+    if wire.refusal is not None:
+        status = wire.refusal.status_code
     elif isinstance(error, Refused) or not wire.used:
         status = 400
     else:

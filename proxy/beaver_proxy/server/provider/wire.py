@@ -6,28 +6,36 @@ _RELAYED = ("retry-after", "request-id", "requestid", "ratelimit", "x-should-ret
 
 
 class Wire(httpx.AsyncBaseTransport):
-    """Lets one request through to the shared pool, and remembers how it went."""
+    """Passes one call to the shared pool, and remembers how it went."""
 
-    def __init__(self, pool: httpx.AsyncBaseTransport) -> None:
+    def __init__(self, pool: httpx.AsyncBaseTransport, timeout: float) -> None:
         self._pool = pool
+        self._timeout = httpx.Timeout(timeout).as_dict()
+        self._response: httpx.Response | None = None
         self.used = False
-        self.response: httpx.Response | None = None
+
+    @property
+    def refusal(self) -> httpx.Response | None:
+        return self._response if self._response is not None and self._response.is_error else None
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        if self.used:
-            raise httpx.TransportError("The request failed, and is not sent twice.")
+        if self.refusal is not None:
+            return self.refusal  # litellm tries again after some errors, whatever `num_retries` says
         self.used = True
-        self.response = await self._pool.handle_async_request(request)
-        return self.response
+        request.extensions["timeout"] = self._timeout  # not every provider's code passes it on
+        self._response = await self._pool.handle_async_request(request)
+        if self._response.is_error:
+            await self._response.aread()
+        return self._response
 
     async def release(self) -> None:
-        if self.response is not None:
-            await self.response.aclose()
+        if self._response is not None:
+            await self._response.aclose()
 
     def headers(self) -> list[tuple[str, str]]:
         """The provider's request id, retry advice and rate limits."""
-        received = self.response.headers.multi_items() if self.response is not None else []
-        kept = [(name, value) for name, value in received if any(word in name for word in _RELAYED)]
-        # OpenAI's SDKs look for the request id under this name alone.
-        ids = {"x-request-id": value for name, value in kept if name in ("request-id", "x-amzn-requestid")}
-        return kept + [pair for pair in ids.items() if pair[0] not in dict(kept)]
+        received = self._response.headers.items() if self._response is not None else ()
+        kept = {name: value for name, value in received if any(word in name for word in _RELAYED)}
+        if request_id := kept.get("request-id") or kept.get("x-amzn-requestid"):
+            kept.setdefault("x-request-id", request_id)  # where OpenAI's SDKs look for it
+        return list(kept.items())

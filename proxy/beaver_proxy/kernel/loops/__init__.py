@@ -3,9 +3,14 @@
 Both take the table row of every token, and `bounds`, the token at which each page starts and then the total.
 """
 
+import logging
 from typing import Protocol
 
 from beaver_proxy.kernel.arrays import Floats, Ints
+from beaver_proxy.kernel.device import use_gpu
+from beaver_proxy.kernel.loops.cpu import CpuLoops
+from beaver_proxy.kernel.options import Device, SetupError
+from beaver_proxy.kernel.table import Table
 
 
 class Loops(Protocol):
@@ -18,3 +23,21 @@ class Loops(Protocol):
 
     def pool(self, rows: Ints, weights: Floats, bounds: Ints, query: Floats, gamma: float) -> Floats:
         """[page]: query · p / |p|, where p = gamma · weighted mean + (1 − gamma) · max of the unit vectors."""
+
+
+def select(table: Table, device: Device) -> Loops:
+    """The loops of a device. Beside a GPU, `auto` sends each call to whichever was faster at its size."""
+    if not use_gpu(device):
+        return CpuLoops(table)
+    from beaver_proxy.kernel.loops.cuda import CudaLoops
+    from beaver_proxy.kernel.loops.race import FasterLoops
+
+    try:
+        gpu = CudaLoops(table)
+    except Exception as error:  # a full GPU, an old one and a missing C compiler each raise their own kind
+        problem = f"The GPU kernels do not start ({type(error).__name__}: {error})."
+        if device == "cuda":
+            raise SetupError(f"{problem} Mend that, or set `device` to auto or cpu.") from error
+        logging.getLogger(__name__).warning("%s Using the CPU.", problem)
+        return CpuLoops(table)
+    return gpu if device == "cuda" else FasterLoops(table, CpuLoops(table), gpu)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from hashlib import blake2b
+from math import inf
 from typing import NamedTuple
 
 from beaver_proxy.billing import ledger, trail
@@ -92,11 +93,6 @@ class Advisor:
         named = self.prices.find(lesson, call.provider)
         return replace(named, window=price.window) if price.window else named
 
-    def window(self, call: Call) -> int | None:
-        """How many of our tokens the model can read. Does not block."""
-        price = self.price(call)
-        return int(price.window / price.density) if price.window else None
-
     def learn(self, call: Call, named: str, usage: Usage) -> bool:
         """Notes what a reply shows of a model without a price, and says if that is news. Does not block."""
         if self.prices.find(named, call.provider).known:
@@ -120,9 +116,8 @@ class Advisor:
         terms = Terms.of(plan, self.price(call))
         if not terms.cached:
             return Advice(plan.decision, plan.cut or plan.original, plan.original, terms)
-        window = self.window(call)
-        too_long = window and terms.tokens(plan.steady or plan.original) + plan.max_output > window
-        must_cut = mode == "force" or bool(too_long) or not terms.holds
+        room = ((terms.price.window or inf) - plan.max_output) / terms.price.density
+        must_cut = mode == "force" or not terms.holds or terms.tokens(plan.steady or plan.original) > room
         scope = _scope(call.tenant, call.upstream, call.model, call.credential, mode == "shadow")
         posting = ledger.Posting(plan, trail.follow(plan, scope), terms, self._clock(), must_cut=must_cut)
         entry = self._transact(posting.post)

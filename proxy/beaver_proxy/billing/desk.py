@@ -49,7 +49,7 @@ class Billing:
         self._reads: dict[tuple[str, ...], asyncio.Future[list[dict[str, float]]]] = {}
 
     def open(self, call: Call, size: int) -> Ticket:
-        """`size` is the bytes of the request's body, from which its tokens are estimated if none are counted."""
+        """`size` is the body's length, from which its tokens are estimated if none are counted."""
         return Ticket(self, call, size)
 
     def reprice(self, prices: Mapping[str, "policy.Price"]) -> None:

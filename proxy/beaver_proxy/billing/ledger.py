@@ -11,7 +11,8 @@ Three kinds of record are stored, all under keyed fingerprints:
 - an `Account`, which the marks point to;
 - a `Turn` for each user turn: its decision, which the steps of an agent loop repeat.
 
-Where a prefix is known only to end between two marks, going direct gets the benefit of the doubt.
+Going direct gets the benefit of every doubt: where a prefix is known only to end between two marks, and in
+the second half of a cache's lifetime, which providers state only as a range.
 """
 
 from collections.abc import Sequence
@@ -128,7 +129,7 @@ class Posting:
         return if_cut > if_whole and credit + if_cut >= RESERVE * max(0, -if_whole)
 
     def _account_key(self, marks: Sequence[Mark]) -> bytes:
-        """That of the longest known prefix, unless it is the lesser part of both requests: a shared preamble."""
+        """That of the longest known prefix, unless that is the lesser part of both requests."""
         for mark in reversed(marks):
             if mark.account and mark.direct.tokens * 2 >= min(mark.size, self._size):
                 return mark.account
@@ -145,11 +146,15 @@ class Posting:
         def refreshed(cached: Cached, share: float) -> Cached:
             return Cached(max(cached.at(self._now), share * size), self._until)
 
-        items = []
+        items, doubt = [], self._terms.lifetime / 2
         for key, mark, start, end in zip(trail.marks, marks, trail.starts, trail.ends, strict=True):
-            real = refreshed(mark.real, min(end, intact)) if start <= intact else mark.real
+            real = mark.real
+            if start <= intact:
+                real = refreshed(real, min(end, intact))
+            elif real.until == mark.direct.until:  # from here on, only going direct would keep it alive
+                real = Cached(real.tokens, real.until - doubt)
             items.append(_item(key, Mark(account, size, refreshed(mark.direct, end), real), keep))
-        turn = Turn(version is self._plan.cut, size, Cached(self._terms.tokens(version), self._until))
+        turn = Turn(version is self._plan.cut, size, Cached(self._terms.tokens(version), self._until - doubt))
         return [*items, _item(trail.turn, turn, MEMORY)]
 
 

@@ -64,7 +64,7 @@ class Meter:
             total = counts["input_tokens"] + sum(apart)
         read, written = read or apart[0], written or apart[1]
         output = counts.get("completion_tokens", counts.get("output_tokens", 0))
-        estimated = not (total and complete)
+        estimated = not total or not (complete or self._ends_in_usage(data))
         if estimated:
             output = max(output, self._guess + self._estimate(data))
         long = min(written, counts.get("ephemeral_1h_input_tokens", 0))
@@ -73,7 +73,7 @@ class Meter:
     def _read_batch(self) -> None:
         data = b"".join(self._chunks)
         self._search(data)
-        end = data.rfind(b"\n") + 1 if self._events else 0
+        end = data.rfind(b"\n", 0, -_OVERLAP) + 1 if self._events else 0
         if end:
             self._guess += self._estimate(data[:end])
         else:
@@ -101,6 +101,11 @@ class Meter:
                 type(value) is dict
             ):
                 self._note(value)
+
+    def _ends_in_usage(self, data: bytes) -> bool:
+        """Whether no output follows the last report. Clients hang up as soon as they see a stream's end."""
+        last = max((found.end() for found in _USAGE.finditer(data)), default=0)
+        return last > 0 and not self._text.search(data, last)
 
     def _estimate(self, data: bytes) -> int:
         pieces = self._text.findall(data)

@@ -51,8 +51,8 @@ class Price:
     """The seconds for which an idle prefix stays cached."""
     needs_mark: bool = False
     """Whether only requests that set a breakpoint are cached."""
-    density: float = 1.0
-    """The model's tokens for each of ours."""
+    density: float = 1.05
+    """The most tokens that the model may count for each of ours."""
 
     @property
     def caches(self) -> bool:
@@ -91,7 +91,7 @@ class Prices:
         listed = next((self._table[key] for key in _spellings(name, provider) if key in self._table), None)
         price = _from_table(msgspec.json.decode(listed)) if listed else Price()
         if "claude" in name:
-            price = replace(price, needs_mark=True, lifetime=300, density=1.25)
+            price = replace(price, needs_mark=True, lifetime=300, density=1.6)
         matching = (given for pattern, given in self._overrides.items() if fnmatchcase(name, pattern))
         given = self._overrides.get(name) or next(matching, None)
         return _overridden(price, given) if given else price
@@ -146,7 +146,7 @@ def _from_table(entry: dict[str, Any]) -> Price:
 
 
 def _steps(entry: dict[str, Any]) -> Iterator[tuple[int, float, float | None]]:
-    """The threshold, input price and output price of each long-context tier, in either of the table's forms."""
+    """The threshold, input price and output price of each tier, in either of the table's forms."""
     for key, price in entry.items():
         if tier := _TIER.fullmatch(key):
             yield int(tier[1]) * 1000, price, entry.get(key.replace("input", "output"))

@@ -55,9 +55,8 @@ class OverQuota(Exception):
     def __init__(self, standing: Standing, now: float) -> None:
         self.resets_at = f"{datetime.fromtimestamp(standing.resets, UTC):%Y-%m-%dT%H:%M:%SZ}"
         self.retry_after = int(standing.resets - now) + 1
-        super().__init__(
-            f"You have used your quota ({standing.name}: {standing.limit:,.10g}). It resets at {self.resets_at}."
-        )
+        limit = f"{standing.name}: {standing.limit:,.15g}"
+        super().__init__(f"You have used your quota ({limit}). It resets at {self.resets_at}.")
 
 
 class Counts:

@@ -41,7 +41,7 @@ class Ticket:
 
     @property
     def window(self) -> int | None:
-        return self._billing.advisor.window(self.call)
+        return self._billing.advisor.price(self.call).window
 
     async def admit(self, quota: "Quota | None") -> None:
         """Raises OverQuota, or StoreError when the tenant's use cannot be known."""

@@ -39,7 +39,7 @@ _COUNTERS = {
     "shadow_usd": ("shadow_saved_usd", "Dollars that shadow mode would have saved, before losses"),
     "-shadow_usd": ("shadow_lost_usd", "Dollars that shadow mode would have lost"),
 }
-"""By the name of the figure. A counter cannot fall, so the negative values of a figure have one of their own."""
+"""By the name of the figure. A counter cannot fall, so negative values have one of their own."""
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Where usage, quota counts and the cache ledger are kept: SQLite on one machine, Redis or Valkey for many."""
+"""Where usage, quota counts and the ledger are kept: SQLite on one machine, Redis or Valkey for many."""
 
 import os
 from pathlib import Path

@@ -20,9 +20,10 @@ _SCHEMA = (
 _WRITE = """INSERT INTO cells VALUES (?, ?, ?, ?) ON CONFLICT (sheet, cell)
     DO UPDATE SET value = excluded.value + value * ?, expires = excluded.expires"""
 _SWEEP = (
-    "DELETE FROM items WHERE key IN (SELECT key FROM items WHERE expires <= ? LIMIT 5000)",
-    "DELETE FROM cells WHERE (sheet, cell) IN (SELECT sheet, cell FROM cells WHERE expires <= ? LIMIT 5000)",
+    "DELETE FROM items WHERE key IN (SELECT key FROM items WHERE expires <= ? LIMIT ?)",
+    "DELETE FROM cells WHERE (sheet, cell) IN (SELECT sheet, cell FROM cells WHERE expires <= ? LIMIT ?)",
 )
+_SWEEP_ROWS = 500
 _SWEEP_SECONDS = 1
 _LOCK_SECONDS = 0.5
 
@@ -32,7 +33,7 @@ class SqliteStore:
 
     def __init__(self, path: Path | None = None, clock: Callable[[], float] = time.time) -> None:
         self._clock = clock
-        self._swept = 0.0
+        self._sweep_at = 0.0
         try:
             self._writer = _Connection(path)
             with self._writer.transaction() as db:
@@ -54,10 +55,7 @@ class SqliteStore:
         ]
         with self._writer.transaction() as db:
             db.executemany(_WRITE, rows)
-            if now > self._swept + _SWEEP_SECONDS:
-                self._swept = now
-                for statement in _SWEEP:
-                    db.execute(statement, (now,))
+            self._sweep(db, now)
 
     def read(self, names: Sequence[str]) -> list[dict[str, float]]:
         query = "SELECT cell, value FROM cells WHERE sheet = ? AND expires > ?"
@@ -78,12 +76,19 @@ class SqliteStore:
             result, items = change(read)
             rows = [(key, value, now + seconds) for key, value, seconds in items]
             db.executemany("INSERT OR REPLACE INTO items VALUES (?, ?, ?)", rows)
+            self._sweep(db, now)
         return result
 
     def close(self) -> None:
         for connection in (self._reader, self._writer):
             with connection.held() as db:
                 db.close()
+
+    def _sweep(self, db: sqlite3.Connection, now: float) -> None:
+        """Removes a batch of what has expired. If more is left, the next write takes another."""
+        if now >= self._sweep_at:
+            removed = max(db.execute(statement, (now, _SWEEP_ROWS)).rowcount for statement in _SWEEP)
+            self._sweep_at = now if removed == _SWEEP_ROWS else now + _SWEEP_SECONDS
 
 
 class _Connection:

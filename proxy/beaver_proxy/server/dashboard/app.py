@@ -29,7 +29,10 @@ _ASSETS = {
     "": ("index.html", "text/html"),
     "style.css": ("style.css", "text/css"),
     "icon.svg": ("icon.svg", "image/svg+xml"),
-    **{name: (name, "text/javascript") for name in ("main.js", "charts.js", "dom.js", "playground.js")},
+    **{
+        name: (name, "text/javascript")
+        for name in ("main.js", "charts.js", "decisions.js", "dom.js", "playground.js")
+    },
 }
 _SPANS = {"hour": (MINUTE, 60), "day": (HOUR, 24), "week": (HOUR, 168), "month": (DAY, 30)}
 _HEADERS = {

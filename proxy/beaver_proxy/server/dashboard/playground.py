@@ -1,14 +1,16 @@
 """Shows what the proxy would keep of a text, and why. It calls no upstream and records nothing."""
 
 from dataclasses import replace
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 import msgspec
 
-from beaver_proxy.kernel.options import Job
 from beaver_proxy.policy import values
+from beaver_proxy.prompt.cutter import Cutter
+from beaver_proxy.prompt.model import lone_turn
 from beaver_proxy.server.errors import Refusal
-from beaver_proxy.settings import Settings, Share
+from beaver_proxy.settings import Settings
 
 if TYPE_CHECKING:
     from beaver_proxy.kernel.engine import Kernel
@@ -30,15 +32,16 @@ def play(body: bytes, settings: Settings, kernel: "Kernel") -> dict[str, object]
             settings = replace(settings, budget=values.budget(trial.budget))
     except ValueError as error:
         raise Refusal(400, "bad-trial", str(error)) from error
-    document = kernel.read([trial.text], CALLER)
-    budget = settings.budget
-    tokens = round(budget.fraction * document.tokens) if isinstance(budget, Share) else budget
-    cut = kernel.cut(
-        document, Job(trial.question, None if tokens == "auto" else tokens, scorer=settings.scorer)
-    )
+    cutter = Cutter(lone_turn(trial.question, trial.text), settings, kernel, CALLER)
+    outcome = cutter.decide()
+    if outcome.main is None:
+        return {"decision": outcome.decision}
+    cut, texts = outcome.main.cut, outcome.main.cut.document.texts
+    runs = groupby(cut.explain(), key=lambda piece: piece.reason)
     return {
+        "decision": outcome.decision,
         "tokens_before": cut.tokens_before,
         "tokens_after": cut.tokens_after,
         "coverage": cut.coverage(),
-        "pieces": [(trial.text[piece.start : piece.end], piece.reason) for piece in cut.explain()],
+        "pieces": [("".join(texts[p.text][p.start : p.end] for p in run), reason) for reason, run in runs],
     }

@@ -1,0 +1,165 @@
+"""What a log of requests would cost with and without the proxy.
+
+Each request goes through the real policy, pipeline and ledger. Its original is billed by one simulated
+provider and the version that the proxy chose by another, each with a prompt cache of its own.
+"""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import accumulate
+from sys import maxsize
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import msgspec
+
+from beaver_proxy import pipeline
+from beaver_proxy.billing.advisor import Advisor, Call
+from beaver_proxy.billing.meter import Usage
+from beaver_proxy.billing.prices import Prices
+from beaver_proxy.billing.store import SqliteStore
+from beaver_proxy.billing.terms import Terms
+from beaver_proxy.evaluate.simulation import TOKEN_BYTES, Kind, Provider
+from beaver_proxy.kernel import vocabulary
+from beaver_proxy.kernel.options import EncodingName
+from beaver_proxy.plan import Plan, Version
+from beaver_proxy.policy import Policy
+from beaver_proxy.prompt import api_for
+from beaver_proxy.prompt.models import encoding_for
+from beaver_proxy.settings import Mode, Settings
+
+if TYPE_CHECKING:
+    from beaver_proxy.kernel.engine import Kernel
+
+_SLICE = 50_000  # tiktoken fails on much longer runs of spaces
+_NEVER_CUT = Settings(min_tokens=maxsize)
+
+
+class BadLine(ValueError):
+    """The message says what is wrong with it, and quotes none of it."""
+
+
+class Request(NamedTuple):
+    path: str
+    model: str
+    body: bytes
+
+
+@dataclass(slots=True)
+class Bill:
+    """For prompts only: a log of requests says nothing of their completions."""
+
+    requests: int = 0
+    direct_tokens: float = 0
+    tokens: float = 0
+    direct_usd: float = 0
+    usd: float = 0
+    priced: bool = False
+
+
+class Comparison:
+    """`kind` replaces each model's own kind of cache. Set `now` to let time pass."""
+
+    def __init__(self, prices: Prices, kind: Kind | None = None) -> None:
+        self.now = 0.0
+        self.bills: defaultdict[str, Bill] = defaultdict(Bill)
+        self.decisions: Counter[str] = Counter()
+        self.advisor = Advisor(SqliteStore(clock=lambda: self.now), prices, lambda: self.now)
+        self._kind = kind
+        self._providers: dict[tuple[str, str, bool], Provider] = {}
+
+    def add(self, call: Call, plan: Plan, mode: Mode) -> None:
+        advice = self.advisor.advise(call, plan, mode)
+        price = self.advisor.price(call)
+        direct = self._usage(call, plan, plan.original, advice.terms, direct=True)
+        proxied = self._usage(call, plan, advice.version, advice.terms, direct=False)
+        self.decisions[advice.decision] += 1
+        bill = self.bills[call.model]
+        bill.requests += 1
+        bill.direct_tokens += direct.prompt
+        bill.tokens += proxied.prompt
+        bill.direct_usd += price.cost(direct)
+        bill.usd += price.cost(proxied)
+        bill.priced |= price.known
+
+    def _usage(self, call: Call, plan: Plan, version: Version, terms: Terms, *, direct: bool) -> Usage:
+        parts = [plan.preamble.decode(), *(version.texts or [version.body.decode()])]
+        texts = [_tokens(text, encoding_for(call.model)) for text in parts]
+        ends = list(accumulate(len(text) // TOKEN_BYTES for text in texts))
+        if not terms.cached:
+            return Usage(ends[-1])
+        kind = self._kind or ("breakpoint" if terms.price.needs_mark else "prefix")
+        provider = self._providers.setdefault(
+            (call.upstream, call.model, direct), Provider(kind, terms.price.min_cached)
+        )
+        marked = [index for index, end in enumerate(ends) if end <= terms.reach]
+        billed = provider.bill(texts, marked, self.now, terms.lifetime)
+        return terms.billed(billed.prompt, billed.read, billed.written)
+
+
+class Replay:
+    def __init__(self, policy: Policy, kernel: "Kernel", tenant: str = "", gap: float = 1) -> None:
+        self.comparison = Comparison(Prices(policy.prices))
+        self._policy, self._kernel, self._tenant, self._gap = policy, kernel, tenant, gap
+
+    def add(self, request: Request) -> None:
+        """Raises BadLine. `shadow` is replayed as the `safe` that it stands for."""
+        if (api := api_for(request.path)) is None:
+            raise BadLine("its url is not one that the proxy compresses")
+        route = self._policy.resolve(self._tenant, request.model, request.path)
+        provider = (route.upstream and route.upstream.provider) or ""
+        call = Call(self._tenant, route.name, route.upstream_name, request.model, b"", api.name, provider)
+        off = route.settings.mode == "off"
+        settings = _NEVER_CUT if off else route.settings
+        window = None if off else self.comparison.advisor.price(call).window
+        plan = pipeline.plan(request.body, api, settings, self._kernel, window=window)
+        if plan.decision == "unreadable":
+            raise BadLine(f"it is not a well-formed {api.name} request")
+        self.comparison.add(call, replace(plan, decision="off") if off else plan, settings.mode)
+        self.comparison.now += self._gap
+
+
+def parse(line: str) -> Request:
+    """Reads a request's body, or a line of a batch file that holds one. Raises BadLine."""
+    if "\0" in line:
+        raise BadLine("it is UTF-16 or binary; save the file as UTF-8")
+    try:
+        fields = msgspec.json.decode(line.encode())
+    except UnicodeEncodeError:
+        raise BadLine("it is not UTF-8; save the file as UTF-8") from None
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise BadLine(f"it is not one JSON value ({error})") from None
+    match fields:
+        case {"body": dict(body), "url": str(url)}:
+            path = url.partition("?")[0]
+        case {"body": dict(body)} | {"params": dict(body)} | dict(body):
+            path = _path_of(body)
+        case _:
+            raise BadLine("it is not a JSON object; put one request on each line")
+    model = body.get("model")
+    if not isinstance(model, str) or not model.isprintable():
+        raise BadLine("it names no model")
+    return Request(path, model, msgspec.json.encode(body))
+
+
+def _path_of(body: dict[str, Any]) -> str:
+    """The API that a bare body belongs to, by its shape."""
+    match body:
+        case {"messages": list(messages)}:
+            roles = [message.get("role") for message in messages if isinstance(message, dict)]
+            claude = (
+                str(body.get("model")).startswith("claude") and "system" not in roles and "tool" not in roles
+            )
+            return "/v1/messages" if claude or "system" in body else "/v1/chat/completions"
+        case {"input": _} if "embed" not in str(body.get("model")):
+            return "/v1/responses"
+        case {"prompt": _}:
+            return "/v1/completions"
+    raise BadLine("it has no list of messages, and no input or prompt for a language model")
+
+
+@lru_cache(2048)
+def _tokens(text: str, encoding: EncodingName) -> bytes:
+    encode = vocabulary.encoding(encoding).encode_to_numpy
+    slices = (text[start : start + _SLICE] for start in range(0, len(text), _SLICE))
+    return b"".join(encode(piece, disallowed_special=()).tobytes() for piece in slices)

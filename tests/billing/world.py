@@ -1,0 +1,139 @@
+"""Made-up requests, in which four characters are one token, and the servers that billing talks to."""
+
+import json
+import random
+import shutil
+import socket
+import subprocess
+import time
+from dataclasses import dataclass, replace
+
+import pytest
+
+from beaver_proxy.billing import Call
+from beaver_proxy.billing.advisor import Advisor
+from beaver_proxy.billing.prices import Prices
+from beaver_proxy.billing.store import SqliteStore
+from beaver_proxy.evaluate.simulation import Provider
+from beaver_proxy.plan import Plan, Version
+from beaver_proxy.policy import Price
+
+CALL = Call("acme", "default", "default", "model", b"sk-secret", "chat")
+PRICES = {"model": Price(input=1, output=4, cache_read=0.1)}
+
+
+@dataclass
+class Clock:
+    now: float = 1_800_000_000.0  # 2027-01-15 08:00 UTC
+
+    def __call__(self):
+        return self.now
+
+
+def text(tokens, seed):
+    return random.Random(str(seed)).randbytes(2 * int(tokens)).hex()
+
+
+def version(texts):
+    return Version(json.dumps(texts).encode(), texts, sum(map(len, texts)) // 4)
+
+
+def plan(context, question, keep=0.1, *, rules=(), results=(), joined=False, **fields):
+    """Each question keeps a different `keep` of the context, and of each tool result."""
+
+    def cut(texts):
+        return [text(max(1, len(whole) // 4 * keep), (question, whole[:16], len(context))) for whole in texts]
+
+    def turn(texts):
+        return [*rules, *texts[:-1], texts[-1] + question] if joined else [*rules, *texts, question]
+
+    return Plan(
+        "compressed",
+        version([*turn(context), *results]),
+        version([*turn(cut(context)), *cut(results)]),
+        version([*turn(context), *cut(results)]) if results else None,
+        turn_end=len(turn(context)),
+        in_loop=bool(results),
+        **fields,
+    )
+
+
+def ask(document, number, keep=0.1, **options):
+    return plan([document], text(20, number), keep, **options)
+
+
+class World:
+    """Sends each request directly to one simulated provider, and through the ledger to another."""
+
+    def __init__(self, kind="prefix", read=0.1, write=1.0, lifetime=600, store=None):
+        self.clock = Clock()
+        prices = Prices({"model": Price(input=1, cache_read=read, cache_write=write)})
+        self.advisor = Advisor(store or SqliteStore(clock=self.clock), prices, self.clock)
+        self.price = replace(prices.find("model"), lifetime=lifetime)
+        self.providers = Provider(kind), Provider(kind)
+        self.direct = self.spent = 0.0
+
+    def send(self, plan, mode="safe", call=CALL):
+        advice = self.advisor.advise(call, plan, mode)
+        self.direct += self._bill(self.providers[0], plan.original)
+        self.spent += self._bill(self.providers[1], advice.version)
+        self.clock.now += 1
+        return advice
+
+    def _bill(self, provider, sent):
+        texts = [text.encode() for text in sent.texts]
+        marked = [0, *range(len(texts))[-2:]]
+        return self.price.weight(provider.bill(texts, marked, self.clock(), self.price.lifetime))
+
+    @property
+    def ratio(self):
+        return self.spent / self.direct
+
+
+def reply(prompt, output=0, cached=0, model="model"):
+    usage = {"prompt_tokens": prompt, "completion_tokens": output}
+    return json.dumps({"model": model, "usage": usage | {"prompt_tokens_details": {"cached_tokens": cached}}})
+
+
+async def serve(billing, answer=None, plan=None, *, call=CALL, quota=None, status=200, size=400):
+    """Takes one request through its ticket, as the server does."""
+    ticket = billing.open(call, size)
+    try:
+        await ticket.admit(quota)
+        ticket.send(*(await ticket.choose(plan, "safe") if plan else ["short"]))
+        ticket.reply("application/json")
+        ticket.feed((answer or "{}").encode())
+        ticket.complete = True
+    finally:
+        record = ticket.close(status, 0.0003)
+    return record
+
+
+class RedisServer:
+    """A real server on loopback, whose data outlives a restart."""
+
+    def __init__(self, folder):
+        self._program = shutil.which("redis-server") or shutil.which("valkey-server")
+        if not self._program:
+            pytest.skip("needs redis-server or valkey-server")
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.port = free.getsockname()[1]
+        self.url = f"redis://127.0.0.1:{self.port}"
+        self._folder = folder
+
+    def start(self):
+        options = ["--bind", "127.0.0.1", "--port", str(self.port), "--dir", self._folder, "--save", "3600 1"]
+        self.process = subprocess.Popen([self._program, *options], stdout=subprocess.PIPE, text=True)
+        assert any("Ready to accept" in line for line in self.process.stdout)
+
+    def stop(self):
+        self.process.terminate()
+        self.process.wait()
+        self.process.stdout.close()
+
+
+def eventually(condition, seconds=10):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)

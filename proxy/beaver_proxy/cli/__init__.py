@@ -2,6 +2,10 @@
 
 import typer
 
+from beaver_proxy.cli.check import check
+from beaver_proxy.cli.demo import demo
+from beaver_proxy.cli.serve import serve
+
 app = typer.Typer(
     help="Keep the parts of a long prompt that matter.",
     no_args_is_help=True,
@@ -13,3 +17,8 @@ app = typer.Typer(
 @app.callback()
 def main() -> None:
     pass
+
+
+app.command()(serve)
+app.command()(demo)
+app.command()(check)

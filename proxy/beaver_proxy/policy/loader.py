@@ -32,12 +32,12 @@ _EXPLANATIONS = {
 
 def load(path: Path | None = None, upstream: str | None = None) -> Policy:
     """The policy in a file, or the built-in one. `upstream` is a base URL to make the default upstream."""
+    return parse(read(path, upstream), str(path or "the default policy"), upstream)
+
+
+def read(path: Path | None, upstream: str | None = None) -> bytes:
     if path is None:
-        return parse(b"{}" if upstream else DEFAULT.read_bytes(), "the default policy", upstream)
-    return parse(read(path), str(path), upstream)
-
-
-def read(path: Path) -> bytes:
+        return DEFAULT.read_bytes() if upstream is None else b"{}"
     try:
         return path.read_bytes()
     except OSError as error:

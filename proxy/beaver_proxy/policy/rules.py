@@ -16,6 +16,7 @@ from beaver_proxy.settings import Bridges, Settings
 TENANT_RELAY = ("models", "models/*", "embeddings", "messages/count_tokens", "responses/input_tokens")
 
 _API_ROOT = r"(?:/openai/deployments/[^/]+|/openai/v1|/openai|/v1)?/"
+_COMPRESSED = re.compile(_API_ROOT + "(?:chat/completions|completions|responses|messages|compress)/?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,11 +107,6 @@ class Policy:
         self._relayed = _relay_pattern(self.relay)
         self._routes: dict[tuple[str, Matcher | None, Matcher | None], Route] = {}
 
-    @property
-    def lent_upstreams(self) -> list[str]:
-        """The upstreams whose keys any caller could spend."""
-        return [] if self.tenants else [name for name, up in self.upstreams.items() if up.lends_key]
-
     def tenant_for(self, key: bytes) -> str | None:
         return self._owners.get(values.key_digest(key))
 
@@ -120,7 +116,12 @@ class Policy:
     def quota(self, tenant: str) -> Quota | None:
         return self.tenants[tenant].quota if tenant in self.tenants else None
 
-    def relays(self, path: str) -> bool:
+    def allows(self, method: str, path: str) -> bool:
+        """Other methods on the compressed paths list and delete what the account has stored."""
+        if method == "POST" and _COMPRESSED.fullmatch(path):
+            return True
+        if self.relay is TENANT_RELAY and method not in ("GET", "HEAD", "POST"):
+            return False
         return self._relayed.match(path) is not None
 
     def resolve(

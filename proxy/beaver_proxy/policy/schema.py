@@ -55,11 +55,6 @@ class Upstream(Section):
             raise ValueError("echo takes no provider. Remove one of the two.")
         return self
 
-    @property
-    def lends_key(self) -> bool:
-        """Whether callers would spend the operator's account. A provider may find keys in the environment."""
-        return bool(self.api_key or self.provider)
-
 
 class Bridges(Section):
     """The model that writes one sentence for each wide gap."""
@@ -185,7 +180,7 @@ class Document(Section):
     defaults: MayBeBlank[Overrides] = Field(default_factory=Overrides)
     routes: Many[Rule] = []
     """The first match wins."""
-    tenants: MayBeBlank[dict[str, Tenant]] = Field(default={}, min_length=1)
+    tenants: MayBeBlank[dict[Name, Tenant]] = Field(default={}, min_length=1)
     """By name. With tenants, every request needs one of their keys."""
     header_overrides: bool | None = None
     """Whether x-beaver-budget and x-beaver-mode are obeyed. By default, only without tenants."""

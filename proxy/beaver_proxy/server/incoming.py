@@ -1,0 +1,164 @@
+"""A request as it comes in: who sent it, what it holds, and where the policy sends it."""
+
+import contextlib
+import functools
+import re
+
+from starlette.types import Receive, Scope
+
+from beaver_proxy import prompt
+from beaver_proxy.billing import Call
+from beaver_proxy.policy import Route
+from beaver_proxy.server import body as bodies
+from beaver_proxy.server import gate, headers
+from beaver_proxy.server.body import Body
+from beaver_proxy.server.connection import Connection
+from beaver_proxy.server.errors import Headers, Refusal
+from beaver_proxy.server.queue import SMALL, Lease
+from beaver_proxy.server.upstream import Outgoing
+from beaver_proxy.server.worker import Worker
+
+PREVIEW_PATHS = ("/v1/compress", "/compress")
+
+_INSPECTED_INLINE = 1 << 20
+_DEPLOYMENT = re.compile(r"/openai/deployments/([^/]{1,256})/")
+
+
+@functools.lru_cache(maxsize=256)
+def _api_for(path: str) -> prompt.Api | None:
+    return prompt.api_for("/v1/chat/completions" if path in PREVIEW_PATHS else path)
+
+
+class Incoming:
+    """Keeps the policy that it arrived under. Its steps are `admit`, `receive`, `inspect` and `resolve`."""
+
+    body: Body | None = None
+    """None for one that is streamed through."""
+    lease: Lease | None = None
+    tenant = model = ""
+    caller = ""
+    """Whom to be fair to, and to keep apart: the tenant, or without tenants, the key."""
+
+    def __init__(self, worker: Worker, scope: Scope, receive: Receive) -> None:
+        self.policy = worker.policy
+        self.connection: Connection = scope["state"]["connection"]
+        self.method: str = scope["method"]
+        self.path: str = scope["path"]
+        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        self.api = _api_for(self.path) if self.method == "POST" else None
+        self.api_name = self.api.name if self.api else None
+        self._worker = worker
+        self._scope = scope
+        self._receive = receive
+        self._keys = headers.keys_in(self.headers)
+        self._declared = int(self.headers.get(b"content-length", 0))
+
+    def admit(self) -> None:
+        self.tenant = gate.tenant(self.policy, self._keys)
+        self.caller = self.tenant or b" ".join(self._keys).decode("latin-1")
+        gate.check(self.policy, self.method, self.path, self.headers)
+        if self._worker.lends_key:
+            gate.check_origin(self.headers)
+
+    async def receive(self) -> bytes | None:
+        """The body, if it is to be held. A relayed one is, only where it is small or may decide the route."""
+        limits = self.policy.limits
+        if self.api is None and not (
+            self._has_body and self.is_json and (self.policy.routes_by_model or 0 < self._declared < SMALL)
+        ):
+            return None
+        if 0 < self._declared < min(SMALL, limits.body_size) and self.connection.body_has_arrived():
+            raw: bytes = (await self._receive()).get("body", b"")
+            return raw
+        self.lease = Lease(self._worker.memory, self.caller)
+        return await bodies.read(self._receive, self._declared, limits, self.lease)
+
+    async def inspect(self, raw: bytes) -> None:
+        coding = self.headers.get(b"content-encoding", b"").removeprefix(b"identity")
+        if not coding and len(raw) <= _INSPECTED_INLINE:
+            self.body = bodies.inspect(raw, coding, len(raw), self.policy.limits.nesting)
+        else:
+            self.body = await self._inspect_in_turn(raw, coding)
+        self.model = self.body.model
+
+    def resolve(self) -> Route:
+        if not self.model and (deployment := _DEPLOYMENT.match(self.path)):
+            self.model = deployment[1]
+        try:
+            return self.policy.resolve(self.tenant, self.model, self.path, self.headers)
+        except ValueError as error:
+            raise Refusal(400, "bad-header", str(error)) from None
+
+    @property
+    def is_json(self) -> bool:
+        return b"json" in self.headers.get(b"content-type", b"")
+
+    @property
+    def size(self) -> int:
+        """The bytes from which tokens may be estimated."""
+        if self.body is not None:
+            return len(self.body.plain or self.body.raw)
+        return self._declared if self.is_json else 0
+
+    def call(self, route: Route) -> Call:
+        upstream = route.upstream
+        own_key = upstream.api_key.encode() if upstream else b""
+        credential = own_key or (b"" if self.tenant else b" ".join(self._keys))
+        provider = (upstream and upstream.provider) or ""
+        return Call(
+            self.tenant,
+            route.name,
+            route.upstream_name,
+            self.model,
+            credential,
+            self.api_name or "",
+            provider,
+        )
+
+    def outgoing(self, route: Route, replacement: bytes | None) -> Outgoing:
+        """`replacement` is sent, without a content encoding, in place of the body."""
+        scope, limits = self._scope, self.policy.limits
+        pairs = headers.for_upstream(scope["headers"], keep_keys=self._passes_key(route))
+        target = (
+            scope["raw_path"] + b"?" + scope["query_string"] if scope["query_string"] else scope["raw_path"]
+        )
+        request = Outgoing(
+            self.method,
+            target.decode("latin-1"),
+            pairs,
+            b"",
+            self.api_name,
+            self.headers,
+            limits.upstream_timeout,
+        )
+        if self.body is None:
+            if self._has_body:
+                request.body = bodies.pieces(self._receive, limits)
+                request.headers += [(b"content-length", b"%d" % self._declared)] if self._declared else []
+            return request
+        request.body = self.body.raw if replacement is None else replacement
+        if request.body is not self.body.raw:
+            request.headers = headers.drop(pairs, b"content-encoding", b"content-md5", b"content-digest")
+        return request
+
+    def key_as_bearer(self, route: Route) -> Headers:
+        """The caller's key, for another call to the route's upstream."""
+        return [(b"authorization", b"Bearer " + key) for key in self._keys[:1] if self._passes_key(route)]
+
+    @property
+    def _has_body(self) -> bool:
+        return self._declared > 0 or b"transfer-encoding" in self.headers
+
+    def _passes_key(self, route: Route) -> bool:
+        return not (self.tenant or (route.upstream and route.upstream.api_key))
+
+    async def _inspect_in_turn(self, raw: bytes, coding: bytes) -> Body:
+        limits = self.policy.limits
+        if len(raw) < SMALL:
+            with contextlib.suppress(Refusal):  # a short request never queues, however it is encoded
+                return bodies.inspect(raw, coding, min(SMALL, limits.body_size), limits.nesting)
+        job = functools.partial(bodies.inspect, raw, coding, limits.body_size, limits.nesting)
+        body = await self._worker.queue.run(self.caller, len(raw), job)
+        self.lease = self.lease or Lease(self._worker.memory, self.caller)
+        self.lease.resize(len(raw) + (len(body.plain) if coding and body.plain else 0))
+        return body

@@ -1,0 +1,48 @@
+"""What `beaver serve` was told, and the policies that it may run with. Cheap to import."""
+
+import ipaddress
+from dataclasses import dataclass
+from pathlib import Path
+
+from beaver_proxy.policy import Policy, PolicyError, loader
+from beaver_proxy.server.provider import uses_host_credentials
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return False
+
+
+def lent_upstreams(policy: Policy) -> list[str]:
+    """The upstreams on which any caller would spend the operator's account."""
+    return [
+        name
+        for name, upstream in policy.upstreams.items()
+        if not policy.tenants and (upstream.api_key or uses_host_credentials(upstream.provider or ""))
+    ]
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    path: Path | None
+    upstream: str | None
+    content: bytes
+    """The policy as it was at the start. A worker that starts later begins with it, and then reloads."""
+    host: str
+    workers: int
+    quiet: bool
+
+    def policy(self, content: bytes) -> Policy:
+        """Raises PolicyError, also for a valid policy that is unsafe or useless here."""
+        name = str(self.path or "the default policy")
+        policy = loader.parse(content, name, self.upstream)
+        if not policy.upstreams:
+            raise PolicyError(f"{name}: names no upstream. Add one under upstreams, or pass --upstream URL.")
+        if (lent := lent_upstreams(policy)) and not is_loopback(self.host):
+            raise PolicyError(
+                f"{name}: refusing to listen on {self.host}: anyone who can reach it could spend the key of "
+                f"upstream {lent[0]!r}. Add tenants, remove the key, or listen on loopback (127.0.0.1)."
+            )
+        return policy

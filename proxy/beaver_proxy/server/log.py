@@ -1,0 +1,62 @@
+"""JSON lines on stderr. A thread writes them, so that a slow reader never stalls a request."""
+
+import contextlib
+import logging
+import os
+import threading
+import time
+import traceback
+from collections import deque
+from collections.abc import Mapping
+
+import msgspec
+
+_BACKLOG = 50_000
+_ATOMIC_WRITE = 4096  # longer writes to a pipe may interleave with another worker's
+
+
+class Log(logging.Handler):
+    """As a handler, it gives the warnings of libraries the same form."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._lines: deque[bytes] = deque(maxlen=_BACKLOG)
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._write_until_closed, name="log", daemon=True)
+        self._thread.start()
+
+    def write(self, entry: Mapping[str, object] | msgspec.Struct) -> None:
+        self._lines.append(msgspec.json.encode(entry) + b"\n")
+
+    def event(self, event: str, **fields: object) -> None:
+        self.write({"time": round(time.time(), 3), "event": event, **fields})
+
+    def fault(self, where: str, error: BaseException) -> None:
+        """Names the error and the code that raised it. Its message is left out: it may quote a prompt."""
+        frames = traceback.walk_tb(error.__traceback__)
+        trace = [f"{frame.f_globals.get('__name__')}.{frame.f_code.co_name}:{line}" for frame, line in frames]
+        self.event("fault", where=where, error=type(error).__name__, trace=trace[-8:])
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.exc_info and record.exc_info[1]:
+            self.fault(record.name, record.exc_info[1])
+        else:
+            self.event(record.levelname.lower(), source=record.name, message=record.getMessage())
+
+    def close(self) -> None:
+        super().close()
+        self._stopping.set()
+        self._thread.join(timeout=2)
+
+    def _write_until_closed(self) -> None:
+        while not self._stopping.wait(0.05):
+            self._flush()
+        self._flush()
+
+    def _flush(self) -> None:
+        while self._lines:
+            batch = self._lines.popleft()
+            while self._lines and len(batch) + len(self._lines[0]) <= _ATOMIC_WRITE:
+                batch += self._lines.popleft()
+            with contextlib.suppress(OSError):  # with stderr closed or its disk full, there is nobody to tell
+                os.write(2, batch)

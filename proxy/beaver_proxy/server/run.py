@@ -1,0 +1,132 @@
+"""Starts the workers, says when they are ready, and lets them finish their streams before they stop."""
+
+import contextlib
+import functools
+import gc
+import logging
+import signal
+import socket
+import sys
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+import uvicorn
+from uvicorn.config import STARTUP_FAILURE
+from uvicorn.supervisors import Multiprocess
+
+from beaver_proxy.billing import StoreError
+from beaver_proxy.kernel.options import SetupError
+from beaver_proxy.policy import PolicyError
+from beaver_proxy.server.connection import Connection
+from beaver_proxy.server.launch import Launch
+from beaver_proxy.server.log import Log
+from beaver_proxy.server.metrics import shared_between_workers
+
+if TYPE_CHECKING:
+    from beaver_proxy.server.app import App
+
+
+def bind(host: str, port: int) -> socket.socket:
+    """Claims the port, but does not listen: until a worker is warm, a balancer should try elsewhere."""
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    try:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, sys.platform != "win32")
+        listener.bind((host, port))
+    except OSError:
+        listener.close()
+        raise
+    return listener
+
+
+def run(launch: Launch, listener: socket.socket, on_ready: Callable[[], None]) -> bool:
+    """Serves until it is told to stop. False if it never became ready; the reason has been printed."""
+    _allow_many_connections()
+    config = uvicorn.Config(
+        functools.partial(_create_app, launch),
+        factory=True,
+        interface="asgi3",
+        http=Connection,
+        ws="none",
+        lifespan="on",
+        workers=launch.workers,
+        backlog=4096,
+        timeout_keep_alive=120,  # longer than balancers keep theirs
+        timeout_worker_healthcheck=120,
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        date_header=False,
+    )
+    if launch.workers == 1:
+        server = _Server(config, on_ready)
+        with contextlib.suppress(KeyboardInterrupt):
+            server.run([listener])
+        return server.started
+    with shared_between_workers():
+        supervisor = _Supervisor(config, listener, on_ready)
+        supervisor.run()
+    return all(process.exitcode != STARTUP_FAILURE for process in supervisor.processes)
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, on_ready: Callable[[], None]) -> None:
+        super().__init__(config)
+        self._on_ready = on_ready
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self._on_ready()
+
+
+class _Supervisor(Multiprocess):
+    def __init__(self, config: uvicorn.Config, listener: socket.socket, on_ready: Callable[[], None]) -> None:
+        super().__init__(config, [listener])
+        self._on_ready: Callable[[], None] | None = on_ready
+
+    def keep_subprocess_alive(self) -> None:
+        super().keep_subprocess_alive()
+        if self._on_ready and not self.should_exit.is_set() and all(p.is_ready() for p in self.processes):
+            self._on_ready()
+            self._on_ready = None
+
+
+def _create_app(launch: Launch) -> "App":
+    """Runs in each worker, on its event loop."""
+    log = Log()
+    logging.basicConfig(handlers=[log], level=logging.WARNING)
+    with _interruptible():
+        from beaver_proxy.server.app import App
+        from beaver_proxy.server.worker import Worker
+
+        try:
+            app = App(Worker(launch, log))
+        except (PolicyError, SetupError, StoreError) as error:
+            print(error, file=sys.stderr)
+            sys.exit(STARTUP_FAILURE)
+    gc.freeze()  # what was imported stays for good, and collections need not walk it
+    gc.set_threshold(20_000)
+    sys.setswitchinterval(0.001)  # the event loop waits this long for a compression thread's Python code
+    return app
+
+
+@contextlib.contextmanager
+def _interruptible() -> Iterator[None]:
+    """uvicorn would put a signal off until the end of a start that may include a download."""
+    handlers = {number: signal.signal(number, signal.SIG_DFL) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
+def _allow_many_connections() -> None:
+    """Each stream takes two descriptors, and the usual soft limit is 1,024."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with contextlib.suppress(ValueError):  # macOS refuses what is over its own maximum
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 10_240 if hard < 0 else hard), hard))

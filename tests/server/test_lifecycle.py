@@ -1,0 +1,173 @@
+"""Starting, reloading and stopping, and the commands around them."""
+
+import os
+import socket
+import subprocess
+import sys
+
+import psutil
+import pytest
+from aiohttp.test_utils import RawTestServer
+
+from beaver_proxy.policy import PolicyError
+from beaver_proxy.server.launch import Launch
+from tests.support.apis import PATHS, document, events, request
+from tests.support.clients import ask_async
+from tests.support.providers import ProviderServer
+from tests.support.proxy import BEAVER, Proxy, wait_for
+from tests.support.upstream import send_events
+
+LENDING = "upstreams: {default: {url: echo, api_key: sk-secret}}"
+NO_NETWORK = """
+import sys
+
+def report(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo") and "127.0.0.1" not in str(arguments):
+        print("reached out:", arguments, flush=True)
+        raise OSError("no network")
+
+sys.addaudithook(report)
+"""
+
+
+@pytest.fixture
+def beaver(tmp_path):
+    def run(*arguments, policy=None):
+        if policy is not None:
+            (tmp_path / "policy.yaml").write_text(policy)
+        environment = os.environ | {"BEAVER_STATE_DIR": str(tmp_path / "state")}
+        done = subprocess.run(
+            [*BEAVER, *arguments], capture_output=True, text=True, cwd=tmp_path, env=environment, timeout=300
+        )
+        assert "Traceback" not in done.stderr and "sk-secret" not in done.stdout + done.stderr
+        return done
+
+    return run
+
+
+def test_a_cold_process_with_no_network_cuts_like_a_warm_one_and_the_option_wins(proxy, upstream):
+    policy = "upstreams: {default: {url: echo, api_key: for-another-host}}"
+    headers = {"x-beaver-mode": "force", "x-beaver-budget": "700"}
+    with Proxy(policy, "--upstream", upstream.url, prelude=NO_NETWORK) as cold:
+        for api, path in PATHS.items():
+            for server in (cold, proxy, proxy):
+                reply = server.http.post(path, json=request(api, document(9)), headers=headers)
+                assert reply.headers["x-beaver-decision"] == "compressed"
+            assert len({received.body for received in upstream.requests[-3:]}) == 1
+        assert "reached out" not in cold.output
+        assert upstream.url in cold.output and "--upstream" in cold.output
+    assert not any("authorization" in received.headers for received in upstream.requests)
+
+
+def test_a_good_edit_is_taken_and_a_bad_one_keeps_the_old(upstream):
+    def decision(key="one"):
+        reply = proxy.http.post(PATHS["chat"], json=request("chat", document()), headers={"api-key": key})
+        return reply.headers["x-beaver-decision"]
+
+    upstreams = f"upstreams: {{default: {{url: '{upstream.url}', api_key: lent}}}}\n"
+    # The proxy takes its address for a public one, so that the test need open no port to the network.
+    public = "import beaver_proxy.server.launch as launch; launch.is_loopback = lambda host: False"
+    with Proxy(upstreams + "tenants: {a: {keys: [one]}}", prelude=public) as proxy:
+        assert decision() == "compressed"
+        assert proxy.http.get("/metrics").status_code == 403
+        taken = proxy.reload(upstreams + "tenants: {a: {keys: [two], mode: off}}")
+        assert (decision("one"), decision("two")) == ("unauthorized", "off")
+        for edit, cause in {
+            upstreams + "tenants: {a: {keys: [two], mdoe: safe}}": "policy.yaml:2: tenants.a.mdoe",
+            upstreams: "refusing to listen",
+            "": "the file is empty",
+            upstreams + "tenants: {a: {keys: [two]}}\nstore: other.db": "needs a restart",
+        }.items():
+            rejected = proxy.reload(edit)
+            assert cause in rejected["message"] and rejected["policy"] == taken["policy"]
+            assert (decision("one"), decision("two")) == ("unauthorized", "off")
+        assert proxy.reload(upstreams + "tenants: {a: {keys: [one]}}")["event"] == "policy-reloaded"
+
+
+@pytest.mark.parametrize("workers", ["1", "2"])
+def test_stopping_drops_no_stream(upstream, workers):
+    sent = events("chat", ("word ",) * 12)
+    upstream.script = lambda received: send_events(received, sent, pause=0.1)
+    with Proxy(None, "--upstream", upstream.url, "--workers", workers) as proxy:
+        children = psutil.Process(proxy.process.pid).children()
+        with proxy.http.stream("POST", PATHS["chat"], json=request("chat", stream=True)) as reply:
+            proxy.process.terminate()
+            assert reply.read() == b"".join(sent)
+        proxy.process.wait(20)
+        assert len(proxy.log(status=200)) == 1
+        wait_for(lambda: all(not child.is_running() or child.status() == "zombie" for child in children))
+
+
+async def test_a_provider_is_reached_with_the_shortened_request():
+    provider = ProviderServer()
+    async with RawTestServer(provider.handle) as server:
+        bedrock = {"provider": "bedrock", "api_key": "key", "options": {"region": "eu-west-1"}}
+        with Proxy({"upstreams": {"default": bedrock | {"url": f"http://127.0.0.1:{server.port}"}}}) as proxy:
+            for stream in (False, True):
+                sent = request("chat", document(), model="amazon.nova-pro-v1:0", stream=stream)
+                assert await ask_async(proxy, "chat", sent) == "It is sunny."
+            lines = wait_for(lambda: proxy.log()[1:])
+            assert (lines[0]["decision"], lines[0].get("error")) == ("compressed", None)
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "192.0.2.1", "example.com"])
+@pytest.mark.parametrize("policy", [LENDING, "upstreams: {default: {provider: bedrock}}"])
+def test_a_key_is_lent_on_loopback_only(host, policy):
+    with pytest.raises(PolicyError, match="refusing to listen"):
+        Launch(None, None, b"", host, 1, False).policy(policy.encode())
+    assert Launch(None, None, b"", "::1", 1, False).policy(policy.encode()).upstreams
+    assert (
+        Launch(None, None, b"", host, 1, False)
+        .policy(f"{policy}\ntenants: {{a: {{keys: k}}}}".encode())
+        .tenants
+    )
+
+
+@pytest.mark.parametrize(
+    ("policy", "options", "cause"),
+    [
+        (LENDING, ["--host", "0.0.0.0"], "refusing to listen on 0.0.0.0"),
+        ("defaults: {budget: 3k}", [], "names no upstream"),
+        (LENDING + "\ndefault: {}", [], "policy.yaml:2: default: unknown key. Did you mean 'defaults'?"),
+        (LENDING, ["--upstream", "localhost:8000"], "--upstream: not a base URL"),
+        (LENDING + "\nstore: policy.yaml/x.db", [], "x.db"),
+        (LENDING + "\nstore: policy.yaml/x.db", ["--workers", "2"], "x.db"),
+        (None, [], "policy.yaml: cannot be read"),
+    ],
+)
+def test_serve_says_why_it_cannot_start(beaver, policy, options, cause):
+    done = beaver("serve", "--port", "0", "--policy", "policy.yaml", *options, policy=policy)
+    assert done.returncode != 0 and cause in done.stderr and done.stdout == ""
+
+
+def test_a_port_in_use(beaver):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        done = beaver("serve", "--upstream", "echo", "--port", str(taken.getsockname()[1]))
+    assert done.returncode == 1 and "--port" in done.stderr
+
+
+def test_check_prints_what_each_tenant_and_route_resolves_to(beaver):
+    rules = "routes: [{match: {model: 'o*'}, budget: 10 %}]\ntenants: {acme: {keys: sk-secret, mode: force}}"
+    done = beaver("check", "policy.yaml", policy=f"{LENDING}\n{rules}")
+    rows = [line.split() for line in done.stdout.splitlines()]
+    assert ["acme", "model=o*", "default", "force", "10%", "fast"] in rows
+    assert ["acme", "*", "default", "force", "auto", "fast"] in rows
+    assert beaver("check", "policy.yaml", policy="mode: off").returncode == 1
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["check", "policy.yaml"]])
+def test_light_commands_import_nothing_heavy(tmp_path, arguments):
+    (tmp_path / "policy.yaml").write_text(
+        "upstreams: {a: {provider: anthropic}}\ndefaults: {scorer: precise}"
+    )
+    command = [sys.executable, "-X", "importtime", *BEAVER[1:], *arguments]
+    trace = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, check=True).stderr
+    imported = {line.rpartition("|")[2].strip() for line in trace.splitlines()}
+    assert "typer" in imported and not imported & {"torch", "numba", "litellm"}
+
+
+def test_the_demo_shows_the_evidence_and_the_saving(beaver, tmp_path):
+    done = beaver("demo")
+    assert done.returncode == 0
+    assert "saved exception is discarded" in " ".join(done.stdout.split()) and "% saved" in done.stdout
+    assert not (tmp_path / "state").exists()

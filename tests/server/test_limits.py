@@ -1,0 +1,156 @@
+"""Past a limit, a quick and clear refusal. The `tight` proxy runs under a cap on its memory."""
+
+import asyncio
+import gzip
+import json
+import select
+import socket
+import time
+import zlib
+
+import brotli
+import httpx
+import psutil
+import pytest
+import zstandard
+from hypothesis import given
+from hypothesis import strategies as st
+
+from beaver_proxy.server.body import inspect
+from beaver_proxy.server.errors import Refusal
+from tests.support.apis import PATHS, document, every_api, request
+from tests.support.clients import dial, status
+from tests.support.proxy import wait_for
+
+CHAT = "POST /v1/chat/completions"
+MEGABYTE = bytes(1 << 20)
+
+
+def refusal(reply) -> tuple[int, str]:
+    assert reply.headers["x-beaver-decision"] == reply.json()["error"]["code"]
+    return reply.status_code, reply.json()["error"]["code"]
+
+
+@every_api
+def test_a_body_over_the_limit(tight, upstream, api):
+    assert status(dial(tight, f"POST {PATHS[api]}", content_length=1 << 40)) == 413
+    assert refusal(tight.http.post(PATHS[api], content=MEGABYTE * 3)) == (413, "too-large")
+    assert refusal(tight.http.post(PATHS[api], content=iter([MEGABYTE] * 3))) == (413, "too-large")
+    assert upstream.requests == []
+    assert tight.http.post(PATHS[api], content=MEGABYTE * 2).status_code == 200
+
+
+@pytest.mark.parametrize("coding", ["gzip", "zstd", "br", "deflate"])
+def test_a_body_that_inflates_past_the_limit(tight, upstream, coding):
+    """The gzip and zstd bombs are larger than the cap."""
+    bomb = {
+        "gzip": lambda: gzip.compress(MEGABYTE * 10) * 190,
+        "zstd": lambda: zstandard.compress(MEGABYTE * 10) * 1000,
+        "br": lambda: brotli.compress(MEGABYTE * 200, quality=1),
+        "deflate": lambda: zlib.compress(MEGABYTE * 100, 1),
+    }[coding]()
+    assert len(bomb) < 2 << 20
+    memory = psutil.Process(tight.process.pid).memory_info
+    before = memory().rss
+    for path in PATHS.values():
+        assert refusal(tight.http.post(path, content=bomb, headers={"content-encoding": coding})) == (
+            413,
+            "too-large",
+        )
+    assert memory().rss - before < 50 << 20
+
+
+@every_api
+def test_deep_nesting(tight, upstream, api):
+    for depth in (257, 900_000):
+        body = b'{"a":' + b"[" * (depth - 1) + b"]" * (depth - 1) + b"}"
+        assert refusal(tight.http.post(PATHS[api], content=body)) == (400, "too-deep")
+    assert tight.http.post(PATHS[api], json=request(api, '\\"[{' * 5000)).status_code == 200
+
+
+def depth_of(value) -> int:
+    if not isinstance(value, list | dict):
+        return 0
+    return 1 + max(map(depth_of, value.values() if isinstance(value, dict) else value), default=0)
+
+
+_TEXTS = st.text('[]{}"\\n\n')
+
+
+@given(st.recursive(_TEXTS, lambda inner: st.lists(inner) | st.dictionaries(_TEXTS, inner)))
+def test_brackets_in_strings_are_not_nesting(value):
+    body = json.dumps([value]).encode()
+    assert inspect(body, b"", len(body), depth_of([value])).plain is body
+    with pytest.raises(Refusal):
+        inspect(body, b"", len(body), depth_of(value))
+
+
+def test_a_model_is_read_from_what_is_not_quite_json():
+    assert inspect(b'{"t": NaN, "s": "\\ud83d", "model": "m"}', b"", 99, 9).model == "m"
+
+
+@pytest.mark.parametrize("path", [*PATHS.values(), "/v1/files"])
+def test_a_client_that_trickles_its_body(tight, upstream, path):
+    connection = dial(tight, f"POST {path}", content_length=100_000)
+    while not select.select([connection], [], [], 0.3)[0]:
+        connection.sendall(b" ")
+    assert status(connection) == 408
+
+
+def test_a_slow_but_steady_client_is_served(tight, upstream):
+    def steadily():
+        for _ in range(10):
+            time.sleep(0.1)
+            yield b" " * 20_000
+
+    assert tight.http.post(PATHS["chat"], content=steadily()).status_code == 200
+
+
+@pytest.mark.parametrize("sent", [b"", b"POST /v1/chat/completions HTTP/1.1\r\nhost: loc"])
+def test_a_client_that_stalls_in_its_head_is_dropped(tight, sent):
+    with socket.create_connection(("127.0.0.1", tight.port), timeout=10) as connection:
+        connection.sendall(sent)
+        assert connection.recv(100) == b""
+
+
+def test_endless_headers_are_cut_off(proxy):
+    with socket.create_connection(("127.0.0.1", proxy.port)) as connection, pytest.raises(ConnectionError):
+        connection.sendall(b"GET /healthz HTTP/1.1\r\nx: ")
+        for _ in range(100):
+            connection.sendall(b"x" * (1 << 20))
+
+
+def test_bodies_in_memory_are_bounded_and_one_caller_cannot_take_it_all(tight, upstream):
+    held = [dial(tight, CHAT, MEGABYTE, content_length=2 << 20, api_key="hog") for _ in range(2)]
+    assert status(dial(tight, CHAT, content_length=2 << 20, api_key="hog")) == 503
+    assert status(dial(tight, CHAT, request("chat", document()), api_key="other")) == 200
+    assert [status(connection) for connection in held] == [408, 408]
+    assert status(dial(tight, CHAT, MEGABYTE * 2, api_key="hog")) == 200
+
+
+async def test_a_flood_is_shed_and_starves_nobody(tight, upstream):
+    async with httpx.AsyncClient(base_url=tight.url, timeout=30, trust_env=False) as client:
+
+        def post(key, *prompt):
+            return client.post(PATHS["chat"], json=request("chat", *prompt), headers={"api-key": key})
+
+        flood = [asyncio.create_task(post("hog", document(), "Who floods, slowly?")) for _ in range(6)]
+        shed = [await reply for reply, _ in zip(asyncio.as_completed(flood), range(3), strict=False)]
+        assert {(*refusal(reply), reply.headers["retry-after"]) for reply in shed} == {
+            (503, "overloaded", "1")
+        }
+        others = await asyncio.gather(post("other", document()), post("hog"), client.get("/healthz"))
+        assert [reply.status_code for reply in others] == [200] * 3
+        assert sum(not task.done() for task in flood) >= 2
+        assert sorted(reply.status_code for reply in await asyncio.gather(*flood)) == [200] * 3 + [503] * 3
+
+
+def test_work_for_a_client_that_left_is_dropped(tight, upstream):
+    with dial(tight, CHAT, request("chat", document(), "Who began, slowly?")):
+        wait_for(lambda: "Who began" in tight.output)
+        with dial(tight, CHAT, request("chat", document(), "Who waited, slowly?")):
+            time.sleep(0.2)
+    assert tight.http.post(PATHS["chat"], json=request("chat", document())).status_code == 200
+    assert "Who waited" not in tight.output
+    assert len(upstream.requests) == 1
+    wait_for(lambda: len(tight.log(status=499, decision="client-left")) >= 2)

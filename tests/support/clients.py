@@ -1,0 +1,68 @@
+"""Ways to call a proxy: the real SDKs, and a bare socket for what no SDK would send."""
+
+import json
+import socket
+
+import anthropic
+import openai
+
+from tests.support.proxy import Proxy
+
+
+def _method(proxy: Proxy, api: str, key: str, asynchronous: bool):
+    if api == "messages":
+        sdk = anthropic.AsyncAnthropic if asynchronous else anthropic.Anthropic
+        client = sdk(base_url=proxy.url, api_key=key, max_retries=0, timeout=60)
+        return client, client.messages.create
+    sdk = openai.AsyncOpenAI if asynchronous else openai.OpenAI
+    client = sdk(base_url=proxy.base_url, api_key=key, max_retries=0, timeout=60)
+    resource = client.chat.completions if api == "chat" else getattr(client, api)
+    return client, resource.create
+
+
+def _whole(api: str, reply) -> str:
+    if api == "responses":
+        return reply.output_text
+    if api == "messages":
+        return reply.content[0].text
+    return reply.choices[0].message.content if api == "chat" else reply.choices[0].text
+
+
+def _delta(api: str, event) -> str:
+    if api == "responses":
+        return event.delta if event.type == "response.output_text.delta" else ""
+    if api == "messages":
+        return event.delta.text if event.type == "content_block_delta" else ""
+    return "".join((choice.delta.content if api == "chat" else choice.text) or "" for choice in event.choices)
+
+
+def ask(proxy: Proxy, api: str, request: dict, key: str = "any") -> str:
+    """The answer's text, through the API's own SDK."""
+    client, create = _method(proxy, api, key, asynchronous=False)
+    with client:
+        reply = create(**request)
+        return "".join(_delta(api, event) for event in reply) if request.get("stream") else _whole(api, reply)
+
+
+async def ask_async(proxy: Proxy, api: str, request: dict, key: str = "any") -> str:
+    client, create = _method(proxy, api, key, asynchronous=True)
+    async with client:
+        reply = await create(**request)
+        if request.get("stream"):
+            return "".join([_delta(api, event) async for event in reply])
+        return _whole(api, reply)
+
+
+def dial(proxy: Proxy, line: str, body: dict | bytes = b"", **headers: object) -> socket.socket:
+    """Sends a request exactly as given. An underscore in a header's name stands for a dash."""
+    content = json.dumps(body).encode() if isinstance(body, dict) else body
+    headers = {"host": "localhost", "content_length": len(content)} | headers
+    fields = "".join(f"{name.replace('_', '-')}: {value}\r\n" for name, value in headers.items() if value)
+    connection = socket.create_connection(("127.0.0.1", proxy.port), timeout=20)
+    connection.sendall(f"{line} HTTP/1.1\r\n{fields}\r\n".encode() + content)
+    return connection
+
+
+def status(connection: socket.socket) -> int:
+    with connection:
+        return int(connection.recv(1 << 16).split()[1])

@@ -4,6 +4,7 @@ import typer
 
 from beaver_proxy.cli.check import check
 from beaver_proxy.cli.demo import demo
+from beaver_proxy.cli.replay import replay
 from beaver_proxy.cli.serve import serve
 
 app = typer.Typer(
@@ -22,3 +23,4 @@ def main() -> None:
 app.command()(serve)
 app.command()(demo)
 app.command()(check)
+app.command()(replay)

@@ -4,6 +4,7 @@ import typer
 
 from beaver_proxy.cli.check import check
 from beaver_proxy.cli.demo import demo
+from beaver_proxy.cli.evaluate import evaluate
 from beaver_proxy.cli.replay import replay
 from beaver_proxy.cli.serve import serve
 
@@ -24,3 +25,4 @@ app.command()(serve)
 app.command()(demo)
 app.command()(check)
 app.command()(replay)
+app.command("eval")(evaluate)

@@ -9,8 +9,8 @@ import msgspec
 
 from beaver_proxy.plan import Plan, Version
 from beaver_proxy.prompt import Api
-from beaver_proxy.prompt.cutter import Cutter, Part
-from beaver_proxy.prompt.model import Prompt, Untouchable, lone_turn
+from beaver_proxy.prompt.cutter import Cutter, Outcome, Part
+from beaver_proxy.prompt.model import Kind, Prompt, Untouchable, lone_turn
 from beaver_proxy.prompt.models import signs_history
 from beaver_proxy.settings import Settings
 
@@ -57,12 +57,20 @@ def plan(
     )
     if whole.decision:
         return whole
-    cutter = partial(Cutter, settings=settings, kernel=kernel, scope=scope, window=window)
+    cut = partial(shorten, settings=settings, kernel=kernel, scope=scope, window=window)
     if not prompt.independent or len(prompt.texts) < 2:
-        return _with_cuts(whole, cutter(prompt))
-    return _with_each_cut(
-        whole, prompt, [cutter(lone_turn(text, "", prompt.request)) for text in prompt.texts]
-    )
+        return _with_cuts(whole, *cut(prompt))
+    each = [cut(lone_turn(prompt.request, (text, Kind.USER))) for text in prompt.texts]
+    return _with_each_cut(whole, prompt, each)
+
+
+def shorten(
+    prompt: Prompt, settings: Settings, kernel: "Kernel", scope: str = "", window: int | None = None
+) -> tuple[Cutter, Outcome]:
+    """The part of `plan` that knows no JSON, for callers that hold the texts already."""
+    cutter = Cutter(prompt, settings, kernel, scope, window)
+    held = "off" if settings.mode == "off" else _lasting_cut(prompt, settings)
+    return cutter, Outcome(held) if held else cutter.decide()
 
 
 def _lasting_cut(prompt: Prompt, settings: Settings) -> str:
@@ -72,8 +80,8 @@ def _lasting_cut(prompt: Prompt, settings: Settings) -> str:
     return "signed-history" if signs_history(prompt.model) else "stored" if prompt.stored else ""
 
 
-def _with_cuts(whole: Plan, cutter: Cutter) -> Plan:
-    layout, outcome = cutter.layout, cutter.decide()
+def _with_cuts(whole: Plan, cutter: Cutter, outcome: Outcome) -> Plan:
+    layout = cutter.layout
 
     def version(parts: Sequence[Part]) -> Version:
         texts, tokens = cutter.apply(parts)
@@ -100,14 +108,14 @@ def _with_cuts(whole: Plan, cutter: Cutter) -> Plan:
     return replace(planned, gaps=main.cut.gaps, bridge=bridge) if outcome.bridges else planned
 
 
-def _with_each_cut(whole: Plan, prompt: Prompt, cutters: Sequence[Cutter]) -> Plan:
+def _with_each_cut(whole: Plan, prompt: Prompt, each: Sequence[tuple[Cutter, Outcome]]) -> Plan:
     """For a list of prompts, each of which has the whole budget."""
-    whole = replace(whole, original=replace(whole.original, tokens=sum(cutter.tokens for cutter in cutters)))
-    outcomes = [cutter.decide() for cutter in cutters]
+    whole = replace(whole, original=replace(whole.original, tokens=sum(cutter.tokens for cutter, _ in each)))
+    outcomes = [outcome for _, outcome in each]
     if not any(outcome.main for outcome in outcomes):
         return replace(whole, decision=next((o.decision for o in outcomes if o.decision != "short"), "short"))
-    done = [cutter.apply(outcome.parts) for cutter, outcome in zip(cutters, outcomes, strict=True)]
-    cut = _version(prompt, [each.texts[0] for each in done], None, sum(each.tokens for each in done))
+    done = [cutter.apply(outcome.parts) for cutter, outcome in each]
+    cut = _version(prompt, [texts[0] for texts, _ in done], None, sum(tokens for _, tokens in done))
     return replace(whole, decision="compressed", cut=cut, overrun=any(o.overrun for o in outcomes))
 
 

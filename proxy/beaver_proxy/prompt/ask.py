@@ -26,7 +26,7 @@ _REMARKS = 2
 _TEMPLATE = re.compile(r"\b(?:answer|respond)\w*\b.{0,80}\b(?:question|query|queries)", re.IGNORECASE)
 _BOILERPLATE = re.compile(
     r"(?:please )?(?:(?:here|below)(?: is| are|'s)|you are|(?:the )?(?:context|following) .{0,30}\b(?:is|are)"
-    r"|(?:read|use|consider) (?:only )?(?:the|this|these) (?:\w+ )?(?:following|below|above|context|carefully)"
+    r"|(?:read|use|consider) (?:only )?th(?:e|is|ese) (?:\w+ )?(?:following|below|above|context|carefully)"
     r"|(?:answer|reply|respond) (?:in|with|only|using|based|from|\w+ly)|be (?:brief|concise)"
     r"|if .{0,60}(?:n't|not) know|thanks?|hi|hello)\b",
     re.IGNORECASE,

@@ -95,6 +95,10 @@ class Cutter:
         self._pieces_tokens += sum(document.tokens for _, document in self._later)
         self.tokens = self._pieces_tokens + layout.join(layout.pieces, self._count).seam_tokens
 
+    @property
+    def context_tokens(self) -> int:
+        return self._main.tokens
+
     def decide(self) -> Outcome:
         outcome = self._cut_main(self._main)
         if results := self._cut_results():
@@ -172,9 +176,7 @@ class Cutter:
     def _reason_to_hold(self) -> str:
         return self._task.needs_all or ("whole-text" if self._task.quotes_files else "")
 
-    def _cut(
-        self, context: _Context, budget: int | None, ceiling: int | None = None, strict: bool = False
-    ) -> Outcome:
+    def _cut(self, context: _Context, budget: int | None, ceiling: int | None = None) -> Outcome:
         layout = self.layout
         # Written bridges differ from one request to the next, which an agent loop's prefix must not.
         repeats = not self._force and (layout.in_loop or bool(layout.prompt.tools))
@@ -184,7 +186,6 @@ class Cutter:
             ceiling=ceiling and self._left(ceiling, context),
             roles=layout.roles(context.slots, self._pinned(context, budget or ceiling)),
             turns=layout.exchanges(context.slots),
-            strict=strict or self._force,
             spread=bool(self._task.needs_all),
             bridges=self._settings.bridges is not None and not repeats,
         )
@@ -201,7 +202,7 @@ class Cutter:
 
     def _pinned(self, context: _Context, budget: int | None) -> list[int]:
         layout = self.layout
-        pinned = layout.last_exchange(min(budget or _LAST_EXCHANGE, _LAST_EXCHANGE)) + layout.label_examples()
+        pinned = layout.last_exchange(min(budget or _LAST_EXCHANGE, _LAST_EXCHANGE))
         if layout.prompt.answers and not self._force:
             long = (slot for slot in context.slots if len(layout.pieces[slot]) > 500)
             pinned += (slot for slot in long if (call := layout.call(slot)) and self._task.may_change(call))
@@ -242,10 +243,12 @@ class Cutter:
         if room <= 0 or not context.slots:
             return outcome
         budget = self._budget(context.tokens)
+        if outcome.decision == "no-evidence":
+            # Nothing says what matters: cut only if the provider would surely refuse, and then least.
+            if self.tokens + beside <= window:
+                return outcome
+            budget = room
         fitted = self._cut(context, budget and min(budget, room), room)
-        if fitted.decision == "no-evidence" or self._force:
-            certain = self._force or self.tokens - _saved(outcome.parts) + beside > window
-            fitted = fitted if fitted.main or not certain else self._cut(context, room, strict=True)
         return fitted if fitted.main else outcome
 
     def _tokens_beside_texts(self, window: int) -> int:

@@ -18,7 +18,6 @@ _ROLE_OF_KIND = bytes(_ROLES.get(kind, Role.DATA) for kind in range(256))
 _OWN_WORDS = (Kind.REPLY, Kind.FIXED)
 _SEAM = 256
 """How many characters on each side of a seam are recounted."""
-_LABEL, _MOST_LABELS = 32, 40
 _RESULT_HEADER = re.compile(r"\s*\[(\w+)([^\n]*)")
 
 
@@ -123,17 +122,6 @@ class Layout:
             return []
         slots = [slot for slot in (reply, request) if len(self.pieces[slot]) <= characters]
         return slots if sum(len(self.pieces[slot]) for slot in slots) <= characters else slots[:1]
-
-    def label_examples(self) -> list[int]:
-        """In a chat of worked examples whose replies are a few labels, the last example of each label."""
-        latest: dict[str, int] = {}
-        replies, slot = 0, self.turn.texts.start
-        while (slot := self.kinds.rfind(Kind.REPLY, 0, slot)) > 0:
-            latest.setdefault(self.pieces[slot], slot)
-            replies += 1
-            if len(self.pieces[slot]) > _LABEL or len(latest) > _MOST_LABELS:
-                return []
-        return [s for slot in latest.values() for s in (slot - 1, slot)] if replies > 2 * len(latest) else []
 
     def join(self, pieces: Sequence[str | None], count: Callable[[str], int]) -> Joined:
         texts = list(pieces[: self.turn.texts.start])

@@ -218,12 +218,12 @@ class Prompt:
         return request
 
 
-def lone_turn(text: str, document: str = "", request: Json | None = None) -> Prompt:
-    """A prompt of one user turn, which cannot be written back into a request."""
-    prompt = Prompt(request or {})
+def lone_turn(request: Json, *texts: tuple[str, int]) -> Prompt:
+    """A prompt of one user turn, from texts and their kinds. It cannot be written back into `request`."""
+    prompt = Prompt(request)
     prompt.begin(Kind.USER)
-    prompt.add(document, (), Kind.DOCUMENT)
-    prompt.add(text, (), Kind.USER)
+    for text, kind in texts:
+        prompt.add(text, (), kind)
     return prompt
 
 

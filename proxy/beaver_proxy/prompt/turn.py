@@ -13,12 +13,14 @@ Piece = tuple[str, int]
 
 # Agents that call tools in plain text send the output back as the user.
 _TOOL_OUTPUT = re.compile(
-    r"\s{0,9}(?:\[[a-z_]+(?: [^\n]{0,300})?\] Result:|\[ERROR\] |Observation:|Tool (?:output|result)s?\b[^\n]{0,60}:"
+    r"\s{0,9}(?:\[[a-z_]+(?: [^\n]{0,300})?\] Result:|\[ERROR\] |Observation:"
+    r"|Tool (?:output|result)s?\b[^\n]{0,60}:"
     r"|<(?:tool_(?:response|result|output)s?|function_results?|observation)\b)",
 )
 _USER_SPEAKS = re.compile(r"<(?:feedback|user_message|answer|task)>")
 # What clients add to the user's words, and the kind of text it is.
 _ASIDES = {"system-reminder": Kind.SYSTEM, "environment_details": Kind.DOCUMENT}
+_SPOKEN = (Kind.USER, Kind.QUESTION)
 _JOINT = "\n\n"
 _BRIEF = 1000
 """A turn of up to this many characters is read as a whole for what it asks."""
@@ -46,7 +48,7 @@ def user_turns(prompt: Prompt, is_ask: IsAsk, before: int) -> Iterator[tuple[int
         speaker = prompt.speakers[message]
         if speaker not in (Kind.USER, Kind.RESULT):
             continue
-        texts = [prompt.texts[i] for i in texts_of(prompt, message) if prompt.kinds[i] == Kind.USER]
+        texts = [prompt.texts[i] for i in texts_of(prompt, message) if prompt.kinds[i] in _SPOKEN]
         words = _JOINT.join(piece for text in texts for piece, kind in _set_aside(text) if kind == Kind.USER)
         previous = prompt.speakers[message - 1] if message else Kind.SYSTEM
         if speaker == Kind.RESULT:
@@ -71,7 +73,7 @@ def final_turn(prompt: Prompt, is_ask: IsAsk, is_long: Callable[[str], bool]) ->
     if message < 0:
         return Turn(-1, range(len(prompt.texts), len(prompt.texts)), [], "", Ask(0, 0), False)
     texts = texts_of(prompt, message)
-    long = is_long(words)
+    long = Kind.USER in prompt.kinds[texts.start : texts.stop] and is_long(words)
     if long and message and prompt.speakers[message - 1] == Kind.USER:
         lead = texts_of(prompt, message - 1)  # the ask may have been sent just ahead of the document
         if sum(len(prompt.texts[i]) for i in lead) <= _BRIEF:

@@ -1,0 +1,77 @@
+"""`beaver compress`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Literal, NoReturn
+
+import typer
+
+from beaver_proxy.kernel.options import Device, Scorer, SetupError
+
+_WHY_WHOLE = {
+    "short": "it is short already",
+    "within-budget": "it fits the budget",
+    "whole-text": "the query needs all of it; give a --budget to cut it anyway",
+    "no-question": "the query is empty; give a --budget to keep an even sample",
+    "no-evidence": "nothing in it stands out for the query; give a --budget to cut it anyway",
+}
+
+
+def compress(
+    file: Annotated[Path, typer.Argument(help="A UTF-8 text file, or - for standard input.")],
+    query: Annotated[str, typer.Option("--query", "-q", help="The question that the text must answer.")],
+    budget: Annotated[
+        str, typer.Option("--budget", "-b", help="A ceiling in tokens (3000), a share (10%), or auto.")
+    ] = "auto",
+    html: Annotated[Path | None, typer.Option(help="Also write a page of what was kept, and why.")] = None,
+    mode: Annotated[
+        Literal["safe", "force"] | None,
+        typer.Option(help="safe with auto, and force with a ceiling, unless given."),
+    ] = None,
+    scorer: Annotated[Scorer, typer.Option(help="How pages are ranked.")] = "fast",
+    device: Annotated[Device, typer.Option(help="Where the ranking runs.")] = "auto",
+) -> None:
+    """Print the parts of a text that a query needs. The figures go to standard error."""
+    text = _read(file)
+    if html and html.exists() and file.exists() and html.samefile(file):
+        _fail(f"--html would overwrite the input, {file}. Name another file.")
+    from beaver_proxy import api
+
+    try:
+        result = api.compress(text, query, budget, mode=mode, scorer=scorer, device=device)
+    except (ValueError, SetupError) as error:
+        _fail(str(error))
+    before, after = result.tokens_before, result.tokens_after
+    if result.cut:
+        figures = f"Kept {after:,} of {before:,} tokens ({after / before:.1%})."
+    else:
+        figures = f"Kept all {before:,} tokens ({result.decision}): {_WHY_WHOLE[result.decision]}."
+    if html:
+        from beaver_proxy.report import render
+
+        _write(html, render(text, query, result.cut, "" if result.cut else figures))
+    typer.echo(result.text.encode(), nl=sys.stdout.isatty() and not result.text.endswith("\n"))
+    typer.echo(figures, err=True)
+
+
+def _read(file: Path) -> str:
+    name = "Standard input" if str(file) == "-" else str(file)
+    try:
+        text = (sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()).decode("utf-8-sig")
+    except OSError as error:
+        _fail(f"{name} cannot be read: {error.strerror}.")
+    except UnicodeDecodeError as error:
+        _fail(f"{name} is not UTF-8 text (byte {error.start:,}). Save or convert it as UTF-8 plain text.")
+    return text
+
+
+def _write(file: Path, page: str) -> None:
+    try:
+        file.write_text(page, "utf-8", errors="replace", newline="")
+    except OSError as error:
+        _fail(f"{file} cannot be written: {error.strerror}.")
+
+
+def _fail(message: str) -> NoReturn:
+    typer.echo(message, err=True)
+    raise typer.Exit(1)

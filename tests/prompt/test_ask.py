@@ -1,0 +1,169 @@
+"""Finding the question in a turn that also holds a document, however an app lays that out."""
+
+import json
+
+import pytest
+
+from beaver_proxy.prompt.ask import find_ask
+from tests.prompt import samples
+from tests.prompt.samples import FACT, QUESTION, paragraphs, prose, say, text_part
+
+DOCUMENT = prose(FACT)
+LINES = prose(FACT, joint="\n")
+ONE_LINE = prose(FACT, joint=" ")
+SOURCES = "\n".join(f'<source id="{n}">{text}</source>' for n, text in enumerate(DOCUMENT.split("\n\n")))
+INDENTED = "\n".join(f"    {line}" for line in LINES.split("\n"))
+RECORDS = json.dumps([{"id": n, "note": text} for n, text in enumerate(LINES.split("\n"))])
+RULE = "-" * 21
+GUIDELINES = (
+    "### Task:\nRespond to the user query from the context given, and cite each source as [id].\n\n"
+    "### Guidelines:\n- If you do not know, say so.\n- Write in the language of the query.\n\n"
+    "### Output:\nGive a direct reply with inline citations.\n\n"
+)
+
+# What stands before the document, the document, and what stands after it.
+LAYOUTS = {
+    "question last": ("", DOCUMENT, f"\n\n{QUESTION}"),
+    "question on the next line": ("", DOCUMENT, f"\n{QUESTION}\n"),
+    "question first": (f"{QUESTION}\n\n", DOCUMENT, ""),
+    "question first, single lines": (f"{QUESTION}\n", LINES, ""),
+    "one line, question last": ("", ONE_LINE, f" {QUESTION}"),
+    "one line, question first": (f"{QUESTION} ", ONE_LINE, ""),
+    "one line, labelled": ("Context: ", ONE_LINE, f" Question: {QUESTION} Answer:"),
+    "after minified JSON": ("", RECORDS, f" {QUESTION}"),
+    "lead-in and thanks": (
+        "Here is our village chronicle:\n\n",
+        DOCUMENT,
+        f"\n\n{QUESTION}\n\nThanks!\nRobin",
+    ),
+    "Windows line ends": ("", DOCUMENT.replace("\n", "\r\n"), f"\r\n\r\nQuestion: {QUESTION}\r\nAnswer:"),
+    "LangChain text": (
+        "Use the following excerpts to answer the question at the end. If you don't know, say so.\n\n",
+        DOCUMENT,
+        f"\n\nQuestion: {QUESTION}\nHelpful Answer:",
+    ),
+    "LlamaIndex query": (
+        f"Context information is below.\n{RULE}\n",
+        DOCUMENT,
+        f"\n{RULE}\nGoing by the context alone, answer the query.\nQuery: {QUESTION}\nAnswer: ",
+    ),
+    "LlamaIndex refine": (
+        "You are an expert who refines answers.\nNew Context: ",
+        DOCUMENT,
+        f"\nQuery: {QUESTION}\nOriginal Answer: It is not stated. Ask the harbour master.\nNew Answer: ",
+    ),
+    "Open WebUI": (f"{GUIDELINES}<context>\n", SOURCES, f"\n</context>\n\n{QUESTION}"),
+    "Haystack": (
+        "Given these documents, answer the question.\nDocuments:\n",
+        INDENTED,
+        f"\n\n    Question: {QUESTION}\n\n    Answer in one sentence.\n    Answer:",
+    ),
+    "tagged question": ("<document>\n", DOCUMENT, f"\n</document>\n<question>\n{QUESTION}\n</question>"),
+    "tagged task first": (f"<task>\n{QUESTION}\n</task>\n\n", DOCUMENT, ""),
+    "fenced": (f"{QUESTION}\n```text\n", DOCUMENT, "\n```"),
+    "headings": ("## Context\n", DOCUMENT, f"\n\n## Question\n{QUESTION}\n\n## Answer\n"),
+    "labelled first": (f"Question: {QUESTION}\n\nContext:\n", DOCUMENT, "\n\nAnswer:"),
+    "chat template": ("<|im_start|>user\n", DOCUMENT, f"\n\n{QUESTION}\n<|im_end|>\n<|im_start|>assistant\n"),
+}
+
+
+def ask_in(kernel, text):
+    return find_ask(text, kernel.intent.is_ask)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_question_is_found_without_boilerplate_or_document(kernel, layout):
+    ask = ask_in(kernel, "".join(LAYOUTS[layout]))
+    assert (ask.opening + ask.closing) == QUESTION
+
+
+@pytest.mark.parametrize("mode", ["safe", "force"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_ask_survives_and_the_document_is_cut_to_the_budget(kernel, layout, mode):
+    before, document, after = LAYOUTS[layout]
+    result = samples.plan(kernel, [say("user", before + document + after)], mode=mode, budget=600)
+    (text,) = result.cut.texts
+    assert text.startswith(before.strip()) and text.endswith(after.lstrip())
+    assert FACT in text
+    assert result.cut.tokens <= 600 + samples.count([QUESTION])
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        f"I am writing a guide to the coast. {QUESTION} I need it by Friday.",
+        f"{QUESTION}\nA) In the cellar\nB) In the loft\nC) On the ferry\nD) Nowhere",
+        f"Two things:\n\n1. {QUESTION}\n\n2. Who repaired the pumps?",
+        "Tell me where the spare lantern is stored.",
+        "where does the lighthouse keeper store the spare lantern",
+        "Wo bewahrt der Leuchtturmwärter die Ersatzlaterne auf?",
+        "What did Dr. J. Marsh say about the lantern, e.g. its weight?",
+    ],
+)
+@pytest.mark.parametrize("first", [True, False])
+def test_an_ask_of_several_sentences_is_taken_whole(kernel, asked, first):
+    text = f"{asked}\n\n{DOCUMENT}" if first else f"{DOCUMENT}\n\n{asked}"
+    ask = ask_in(kernel, text)
+    assert text[ask.start : ask.end].strip() == DOCUMENT
+    assert (ask.opening + ask.closing).split()[-5:] == asked.split()[-5:]
+
+
+def test_scripts_without_spaces_are_split_at_sentence_ends(kernel):
+    document = "".join(f"第{n}号仓库在春天收到了{n * 7}箱茶叶。" for n in range(600))
+    ask = ask_in(kernel, f"{document}第311号仓库收到了多少茶叶？")
+    assert (ask.start, ask.end, ask.closing) == (0, len(document), "第311号仓库收到了多少茶叶？")
+
+
+def test_whatever_follows_a_closed_context_is_the_question(kernel):
+    assert ask_in(kernel, f"<context>\n{DOCUMENT}\n</context>\nspare lantern location").closing == (
+        "spare lantern location"
+    )
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        DOCUMENT,
+        ONE_LINE,
+        "\n".join(f"{('Ana', 'Ben')[n % 2]}: {text} Is that agreed?" for n, text in enumerate(paragraphs())),
+        "\n\n".join(f"Q: What happened in year {n}?\nA: {text}" for n, text in enumerate(paragraphs())),
+        f"<context>\n{DOCUMENT}\nQuestion: who wrote this?\n</context>",
+    ],
+    ids=["prose", "one line", "transcript", "FAQ", "enclosed label"],
+)
+def test_a_documents_own_ends_are_no_question(kernel, document):
+    alone = ask_in(kernel, document)
+    assert alone.opening + alone.closing == ""
+    asked = ask_in(kernel, f"{QUESTION}\n\n{document}")
+    assert asked.opening + asked.closing == QUESTION
+
+
+@pytest.mark.parametrize(
+    ("example", "last"),
+    [
+        ("Review: {}\nSentiment: good\n\n", "Review: {}\nSentiment:"),
+        ("Input: {}\nOutput: good\n", "Input: {}\nOutput: "),
+        ("Q: {}\nA: Seven.\nExplanation: It adds up.\n\n", "Q: {}\nA:"),
+        ("Problem: {}\nSolution: Seven.\n\n", "Problem: {}"),
+        ("{}\nLabel: good\n\n", "{}\nLabel:"),
+        ("{} -> good\n", "{} ->"),
+    ],
+)
+def test_the_new_problem_of_a_few_shot_prompt_is_the_question(kernel, example, last):
+    problem = "Mira has nine plums. How many are left in total after she eats two?"
+    shots = "".join(example.format(text) for text in paragraphs(60))
+    text = f"Work through each of these.\n\n{shots}{last.format(problem)}"
+    ask = ask_in(kernel, text)
+    assert ask.examples and not ask.opening
+    assert ask.closing.removesuffix(" ->") == problem
+    assert text[ask.end :] == last.format(problem)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_ask_may_be_a_part_or_a_message_of_its_own(kernel, order):
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+    parts = [text_part(QUESTION), image, text_part(prose(seed=1)), text_part(DOCUMENT)][::order]
+    for messages in ([say("user", parts)], [say("user", QUESTION), say("user", DOCUMENT)][::order]):
+        result = samples.plan(kernel, messages, budget=500)
+        assert QUESTION in result.cut.texts and FACT in samples.sent_text(result)
+        assert result.cut.tokens <= 500 + samples.count([QUESTION])

@@ -3,6 +3,7 @@
 import typer
 
 from beaver_proxy.cli.check import check
+from beaver_proxy.cli.compress import compress
 from beaver_proxy.cli.demo import demo
 from beaver_proxy.cli.evaluate import evaluate
 from beaver_proxy.cli.replay import replay
@@ -23,6 +24,7 @@ def main() -> None:
 
 app.command()(serve)
 app.command()(demo)
+app.command()(compress)
 app.command()(check)
 app.command()(replay)
 app.command("eval")(evaluate)

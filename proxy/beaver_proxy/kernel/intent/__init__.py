@@ -18,7 +18,7 @@ class Intent:
 
     def is_ask(self, text: str) -> bool:
         """Whether a paragraph is addressed to the model, rather than part of a document."""
-        return self._best(self._weights.ask, text) > 0.3
+        return self._askness(text) > 0
 
     def rule_scores(self, tokens: Ids, starts: Ints) -> Floats:
         """A score for each sentence `tokens[starts[i]:starts[i + 1]]`: above 0 for a rule or standing order."""
@@ -26,6 +26,12 @@ class Intent:
             tokens, starts, self._table.rows, self._weights.rule_views, self._weights.rule_pairs
         )
 
-    def _best(self, model: Floats, text: str) -> float:
-        sentences = wording.sentences(text)
-        return max((linear.score(model, wording.features(self._table, s)) for s in sentences), default=-9.0)
+    def _askness(self, text):
+        scores = self._scores(self._weights.ask, text)
+        return max(scores) - 0.1 * (len(scores) - 1)
+
+    def _best(self, model, text):
+        return max(self._scores(model, text))
+
+    def _scores(self, model: Floats, text: str) -> list[float]:
+        return [linear.score(model, wording.features(self._table, s)) for s in wording.sentences(text)] or [-9.0]

@@ -1,24 +1,63 @@
 """The model-labelled examples that the classifiers learn from: one kind a file, one example a line."""
 
+import re
+from collections.abc import Iterator
+from itertools import cycle, islice
 from pathlib import Path
+from random import Random
 
 FOLDER = Path(__file__).with_name("examples")
+_CHOICES = re.compile(r"\{([^{}]*\|[^{}]*)\}")
+_LAYOUTS = ("{}", " {}", "- {}\n", " {}\n\n", "{}\n", "3. {}\n", " {}", "{}\n", "* **{}**\n", "    {}\n", " {}")
+
+Sides = tuple[list[str], list[str]]
+
+
+def whole() -> Sides:
+    """Sentences that call for all of a text, and sentences that do not."""
+    return examples("whole", "jobs"), examples("lookups", "inputs") + examples("rules", "chat", "documents")[::2]
+
+
+def asks() -> Sides:
+    """Sentences addressed to the model, and sentences of documents."""
+    asked = examples("whole", "jobs", "lookups", "rules")
+    told = [text for text in examples("documents", "chat") if "?" not in text]
+    return asked, told + list(_scraps(asked[::4] + told))
+
+
+def rules() -> Sides:
+    """Rules and standing orders, and all other sentences."""
+    ruling, telling = examples("rules", "jobs"), examples("documents", "chat")
+    others = telling * 2 + examples("lookups", "inputs", "whole")[::6] + list(_scraps(ruling + telling))
+    return _laid_out(ruling * 2), _laid_out(others)
 
 
 def examples(*kinds: str) -> list[str]:
-    return [line for kind in kinds for line in (FOLDER / f"{kind}.txt").read_text("utf-8").splitlines()]
+    lines = (line for kind in kinds for line in (FOLDER / f"{kind}.txt").read_text("utf-8").splitlines())
+    return [example for line in lines for example in _expand(line)]
 
 
-def whole() -> tuple[list[str], list[str]]:
-    """Sentences that call for all of a text, and sentences that do not."""
-    return examples("whole", "jobs"), examples("lookups", "inputs", "rules", "chat", "documents")
+def _expand(line: str) -> list[str]:
+    """A line with choices, "{List|Find} all {names|dates}", gives enough examples to use each choice twice."""
+    parts = [part.split("|") if index % 2 else [part] for index, part in enumerate(_CHOICES.split(line))]
+    if len(parts) == 1:
+        return [line]
+    count, draw = 2 * max(map(len, parts)), Random(line).random  # the one method that is stable across Pythons
+    columns = [sorted(islice(cycle(choices), count), key=lambda _: draw()) for choices in parts]
+    return list(dict.fromkeys("".join(row).strip() for row in zip(*columns, strict=True)))
 
 
-def asks() -> tuple[list[str], list[str]]:
-    """Sentences addressed to the model, and sentences of documents."""
-    return examples("whole", "jobs", "lookups", "rules"), examples("documents")
+def _scraps(sentences: list[str]) -> Iterator[str]:
+    """The middles of sentences, alone or run together. They teach that a subject alone asks for nothing."""
+    middles = []
+    for text in sentences:
+        words = text.split(" ")
+        if len(words) >= 6:
+            middles.append(" ".join(words[len(words) // 2 :]).rstrip("?؟"))
+    for index, middle in enumerate(middles):
+        yield middle if index % 2 else f"{middles[index - 7].rstrip('.')} {middle}"
 
 
-def rules() -> tuple[list[str], list[str]]:
-    """Rules and standing orders, and all other sentences."""
-    return examples("rules", "jobs"), examples("documents", "chat", "lookups", "inputs")
+def _laid_out(sentences: list[str]) -> list[str]:
+    """Sentences as they stand in running text and in lists, where their tokens differ."""
+    return [layout.format(text) for text, layout in zip(sentences, cycle(_LAYOUTS), strict=False)]

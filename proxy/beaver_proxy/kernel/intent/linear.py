@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from beaver_proxy.kernel.arrays import Floats, Ints, compiled
+from beaver_proxy.kernel.arrays import Floats, Ints, Vectors, compiled
 from beaver_proxy.kernel.table import Table
 
-_EPOCHS = 40
+_EPOCHS = 15
 _STRIDE = 1_000_003  # a prime: stepping by it visits every example, in a mixed order
 
 
@@ -26,10 +26,9 @@ def dense(values: NDArray[np.floating[Any]]) -> Features:
     return Features(len(values), np.arange(len(values)), values)
 
 
-def pooled(table: Table, rows: Ints, shares: NDArray[np.floating[Any]]) -> NDArray[np.float64]:
+def pooled(table: Table, rows: Ints, shares: NDArray[np.float64]) -> Features:
     """The weighted sum of these rows of the table."""
-    total: NDArray[np.float64] = (table.vectors[rows] * (table.scales[rows] * shares)[:, None]).sum(axis=0)
-    return total
+    return dense(_pool(table.vectors, table.scales, rows, shares))
 
 
 def join(*parts: Features) -> Features:
@@ -82,3 +81,13 @@ def _descend(
             for k in range(starts[i], starts[i + 1]):
                 weights[slots[k]] += sign * change * values[k]
     return weights.astype(np.float32)
+
+
+@compiled
+def _pool(vectors: Vectors, scales: Floats, rows: Ints, shares: NDArray[np.float64]) -> Floats:
+    total = np.zeros(vectors.shape[1], np.float32)
+    for index, row in enumerate(rows):
+        share = np.float32(shares[index] * scales[row])
+        for column in range(len(total)):
+            total[column] += share * vectors[row, column]
+    return total

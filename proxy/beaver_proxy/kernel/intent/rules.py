@@ -98,6 +98,6 @@ def _features(table: Table, text: str) -> linear.Features:
     parts = []
     for seen, shares in (tokens, even), (words[: len(edge)], edge), (words[::-1][: len(edge)], edge):
         parts.append(linear.Features(vocabulary.SIZE, _identities(table.rows, seen), shares))
-        parts.append(linear.dense(linear.pooled(table, table.rows[seen], shares * _MEANING)))
+        parts.append(linear.pooled(table, table.rows[seen], shares * _MEANING))
     parts.append(linear.Features(_PAIRS, _pair.py_func(np.append(0, rows[:-1]), rows), even))
     return linear.join(*parts, linear.dense(np.ones(1)))

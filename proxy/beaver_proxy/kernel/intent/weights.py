@@ -39,7 +39,8 @@ def load(table: Table) -> Weights:
 
 
 def _fit(table: Table, yes: list[str], no: list[str]) -> Floats:
-    return linear.fit(*([wording.features(table, text) for text in texts] for texts in (yes, no)), cost=1.0)
+    ayes, noes = ([wording.features(table, " ".join(wording.sentences(text))) for text in side] for side in (yes, no))
+    return linear.fit(ayes, noes, cost=2.0)
 
 
 def _save(weights: Weights, path: Path) -> None:

@@ -5,7 +5,6 @@ import random
 import shutil
 import socket
 import subprocess
-import time
 from dataclasses import dataclass, replace
 
 import pytest
@@ -130,10 +129,3 @@ class RedisServer:
         self.process.terminate()
         self.process.wait()
         self.process.stdout.close()
-
-
-def eventually(condition, seconds=10):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)

@@ -4,6 +4,7 @@ Each request goes through the real policy, pipeline and ledger. Its original is 
 provider and the version that the proxy chose by another, each with a prompt cache of its own.
 """
 
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from beaver_proxy.kernel.engine import Kernel
 
 _SLICE = 50_000  # tiktoken fails on much longer runs of spaces
+_SHORT = 4096
 _NEVER_CUT = Settings(min_tokens=maxsize)
 
 
@@ -84,7 +86,8 @@ class Comparison:
 
     def _usage(self, call: Call, plan: Plan, version: Version, terms: Terms, *, direct: bool) -> Usage:
         parts = [plan.preamble.decode(), *(version.texts or [version.body.decode()])]
-        texts = [_tokens(text, encoding_for(call.model)) for text in parts]
+        encoding = encoding_for(call.model)
+        texts = [(_short_tokens if len(text) < _SHORT else _long_tokens)(text, encoding) for text in parts]
         ends = list(accumulate(len(text) // TOKEN_BYTES for text in texts))
         if not terms.cached:
             return Usage(ends[-1])
@@ -92,7 +95,8 @@ class Comparison:
         provider = self._providers.setdefault(
             (call.upstream, call.model, direct), Provider(kind, terms.price.min_cached)
         )
-        marked = [index for index, end in enumerate(ends) if end <= terms.reach]
+        reached = range(bisect_right(ends, terms.reach))
+        marked = [*reached[:2], *reached[-2:]]  # the tools, the system prompt and the latest two texts
         billed = provider.bill(texts, marked, self.now, terms.lifetime)
         return terms.billed(billed.prompt, billed.read, billed.written)
 
@@ -158,8 +162,10 @@ def _path_of(body: dict[str, Any]) -> str:
     raise BadLine("it has no list of messages, and no input or prompt for a language model")
 
 
-@lru_cache(2048)
 def _tokens(text: str, encoding: EncodingName) -> bytes:
     encode = vocabulary.encoding(encoding).encode_to_numpy
     slices = (text[start : start + _SLICE] for start in range(0, len(text), _SLICE))
     return b"".join(encode(piece, disallowed_special=()).tobytes() for piece in slices)
+
+
+_short_tokens, _long_tokens = lru_cache(1 << 14)(_tokens), lru_cache(64)(_tokens)

@@ -18,7 +18,7 @@ _BLOCK = 128
 
 
 class Provider:
-    """A `prefix` cache keeps every 128th prefix of a prompt. A `breakpoint` cache keeps those that are marked.
+    """A `prefix` cache keeps every 128th prefix of a prompt, and a `breakpoint` cache the marked ones.
 
     Either serves the longest kept prefix of at least `minimum` tokens, and forgets one that has not been
     used for its lifetime.

@@ -71,7 +71,7 @@ class Dashboard:
 
     async def _figures(self, span: str) -> dict[str, object]:
         if span not in _SPANS:
-            raise Refusal(400, "bad-span", f"span is one of {', '.join(_SPANS)}.")
+            raise Refusal(400, "bad-request", f"span is one of {', '.join(_SPANS)}.")
         policy, (step, steps) = self._policy(), _SPANS[span]
         try:
             totals = await self._billing.totals(step, steps)

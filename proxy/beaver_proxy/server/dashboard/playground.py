@@ -8,7 +8,7 @@ import msgspec
 
 from beaver_proxy.policy import values
 from beaver_proxy.prompt.cutter import Cutter
-from beaver_proxy.prompt.model import lone_turn
+from beaver_proxy.prompt.model import Kind, lone_turn
 from beaver_proxy.server.errors import Refusal
 from beaver_proxy.settings import Settings
 
@@ -28,20 +28,24 @@ class Trial(msgspec.Struct):
 def play(body: bytes, settings: Settings, kernel: "Kernel") -> dict[str, object]:
     try:
         trial = msgspec.json.decode(body, type=Trial)
-        if trial.budget.strip():
-            settings = replace(settings, budget=values.budget(trial.budget))
     except ValueError as error:
-        raise Refusal(400, "bad-trial", str(error)) from error
-    cutter = Cutter(lone_turn(trial.question, trial.text), settings, kernel, CALLER)
-    outcome = cutter.decide()
+        raise Refusal(400, "bad-request", f"The playground takes a text and a question: {error}") from error
+    try:
+        settings = replace(settings, budget=values.budget(trial.budget)) if trial.budget.strip() else settings
+    except ValueError as error:
+        raise Refusal(400, "bad-request", f"The budget {error}") from error
+    prompt = lone_turn({}, (trial.text, Kind.DOCUMENT), (trial.question, Kind.QUESTION))
+    outcome = Cutter(prompt, settings, kernel, CALLER).decide()
     if outcome.main is None:
         return {"decision": outcome.decision}
-    cut, texts = outcome.main.cut, outcome.main.cut.document.texts
+    cut = outcome.main.cut
     runs = groupby(cut.explain(), key=lambda piece: piece.reason)
     return {
         "decision": outcome.decision,
         "tokens_before": cut.tokens_before,
         "tokens_after": cut.tokens_after,
         "coverage": cut.coverage(),
-        "pieces": [("".join(texts[p.text][p.start : p.end] for p in run), reason) for reason, run in runs],
+        "pieces": [
+            ("".join(trial.text[part.start : part.end] for part in run), reason) for reason, run in runs
+        ],
     }

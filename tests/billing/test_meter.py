@@ -27,10 +27,11 @@ def measure(body, api="chat", size=1 << 30, complete=True):
     return *meter.finish(77, complete), meter.model
 
 
-TOOL_USE = {"type": "tool_use", "input": {"usage": {"input_tokens": 10**9}}}
+TOOL_USE = {"type": "tool_use", "input": {"usage": {"prompt_tokens": 1}}}
 REPLIES = [
     ("chat", json.dumps({"model": "m", "choices": [DECOY * 3000], "usage": CHAT}, indent=2).encode()),
     ("chat", stream(*deltas(600), {"choices": [], "usage": CHAT}) + b"data: [DONE]\n\n"),
+    ("chat", stream(*[{"model": "m", "usage": CHAT | {"completion_tokens": n}} for n in range(41)])),
     ("completions", json.dumps({"usage": CHAT, "model": "m", "choices": [{"text": DECOY * 3000}]}).encode()),
     ("responses", json.dumps({"model": "m", "usage": RESPONSES, "metadata": {"usage": "x"}}).encode()),
     ("responses", stream({"response": {"model": "m", "usage": None}}, {"response": {"usage": RESPONSES}})),

@@ -7,6 +7,7 @@ import pytest
 from beaver_proxy.billing import CLIENT_LEFT, Billing, Figures, OverQuota, StoreError, open_store
 from beaver_proxy.billing.records import DAY, HOUR, MINUTE
 from beaver_proxy.billing.store import SqliteStore
+from beaver_proxy.plan import Version
 from beaver_proxy.policy import Quota
 from tests.billing.world import CALL, PRICES, Clock, ask, reply, serve, text
 
@@ -80,15 +81,19 @@ async def test_a_deployment_takes_the_price_that_its_reply_names(billing):
     assert billing.open(call, 0).window == 272_000
 
 
-@pytest.mark.parametrize("reply_first", [True, False])
-async def test_shadow_savings_are_kept_apart(billing, reply_first):
+async def test_media_is_not_estimated_as_text(billing):
+    ticket = billing.open(CALL, 10**6)
+    ticket.send("off", Version(b'["%s", "data:image/png;base64,%s"]' % (b"word" * 100, b"A" * 10**6)))
+    assert ticket.close(200).figures.prompt_tokens == pytest.approx(100, abs=10)
+    upload = await serve(billing, call=CALL._replace(api="", model=""), size=10**6)
+    assert upload.figures == Figures(requests=1)
+
+
+async def test_shadow_savings_are_kept_apart(billing):
     ticket = billing.open(CALL, 120_000)
     ticket.send("shadow")
-    shadow = asyncio.create_task(ticket.shadow(ask(DOCUMENT, 1)))
-    if not reply_first:
-        await settled()
     ticket.close(200)
-    await shadow
+    await ticket.shadow(ask(DOCUMENT, 1))
     total = (await billing.totals(MINUTE, 1)).total
     assert (total["requests"], total["saved_tokens"], total["saved_usd"]) == (1, 0, 0)
     assert (total["shadow_tokens"], total["shadow_usd"]) == (27_000, pytest.approx(0.027))

@@ -13,7 +13,7 @@ and opens one `Ticket` for each request that may cost tokens, relayed ones inclu
         await ticket.admit(policy.quota(tenant))     # raises OverQuota (429) or StoreError (503)
         plan = pipeline.plan(body, api, settings, kernel, scope=tenant, window=ticket.window)
         decision, version = await ticket.choose(plan, settings.mode)
-        ticket.send(decision, version)               # what really goes; a request with no plan has no version
+        ticket.send(decision, version)               # what really goes; with no plan, Version(body) or None
         ticket.reply(content_type)
         ticket.feed(chunk)                           # each chunk of the reply, without its content encoding
         ticket.complete = True                       # the reply was read to its end
@@ -21,8 +21,8 @@ and opens one `Ticket` for each request that may cost tokens, relayed ones inclu
         record = ticket.close(status, added_seconds) # never waits; status is CLIENT_LEFT if none was sent
         metrics.observe(record)
 
-In `shadow` mode the original is sent at once with the decision `shadow`, and a background task plans and
-then calls `metrics.observe(await ticket.shadow(plan))`, which waits for the ticket to close.
+In `shadow` mode the original is sent at once with the decision `shadow`. Once it is answered, a background
+task plans and calls `metrics.observe(await ticket.shadow(plan))`.
 """
 
 from beaver_proxy.billing.advisor import Call

@@ -38,13 +38,14 @@ class Billing:
         self.advisor = Advisor(store, Prices(prices), clock)
         self.counts = Counts()
         self.labels = ModelLabels()
-        self.store_up = True
-        """Whether the latest write succeeded."""
+        self._store_up = True
         self._store = store
         self._sums = Sums()
         self._urgent = asyncio.Event()
         self._stopping = False
-        self._threads = ThreadPoolExecutor(4, "beaver-store")
+        # Apart, so that reads which wait on a silent store hold up no request without a quota.
+        self._ledger_threads = ThreadPoolExecutor(4, "beaver-ledger")
+        self._reading_threads = ThreadPoolExecutor(4, "beaver-read")
         self._writing_thread = ThreadPoolExecutor(1, "beaver-write")
         self._reads: dict[tuple[str, ...], asyncio.Future[list[dict[str, float]]]] = {}
 
@@ -65,8 +66,8 @@ class Billing:
             self._urgent.set()
             await writer
             await self.write()
-            self._threads.shutdown()
-            self._writing_thread.shutdown()
+            for threads in (self._ledger_threads, self._reading_threads, self._writing_thread):
+                threads.shutdown()
             self._store.close()
 
     async def standings(self, tenant: str, quota: "policy.Quota") -> list[Standing]:
@@ -74,7 +75,7 @@ class Billing:
         now = self.clock()
         names = tuple(self.counts.sheets(tenant, now))
         if names not in self._reads:
-            self._reads[names] = self.in_thread(self._store.read, names)
+            self._reads[names] = asyncio.wrap_future(self._reading_threads.submit(self._store.read, names))
             self._reads[names].add_done_callback(lambda _: self._reads.pop(names))
         stored = await asyncio.shield(self._reads[names])
         return list(self.counts.standings(tenant, quota, now, stored))
@@ -84,8 +85,12 @@ class Billing:
         await self.write()
         latest = int(self.clock() // step)
         starts = [number * step for number in range(latest - steps + 1, latest + 1)]
-        sheets = await self.in_thread(self._store.read, [sheet_name(step, start) for start in starts])
-        return await self.in_thread(Totals, dict(zip(starts, sheets, strict=True)))
+
+        def read() -> Totals:
+            sheets = self._store.read([sheet_name(step, start) for start in starts])
+            return Totals(dict(zip(starts, sheets, strict=True)))
+
+        return await asyncio.wrap_future(self._reading_threads.submit(read))
 
     def note(self, record: Record) -> None:
         self._sums.add(record, self.clock())
@@ -99,7 +104,7 @@ class Billing:
             self.in_thread(self.advisor.withdraw, advice.entry)
 
     def in_thread(self, work: Callable[[*Args], T], *args: *Args) -> asyncio.Future[T]:
-        return asyncio.get_running_loop().run_in_executor(self._threads, work, *args)
+        return asyncio.get_running_loop().run_in_executor(self._ledger_threads, work, *args)
 
     def write_soon(self) -> None:
         """Other workers are waiting to see a quota's count."""
@@ -117,13 +122,13 @@ class Billing:
         except StoreError as error:
             self.counts.write_failed()
             self._sums.absorb(sums)
-            if self.store_up:
+            if self._store_up:
                 log.error("The store cannot be written, so usage is held in memory: %s", error)
-            self.store_up = False
+            self._store_up = False
         else:
-            if not self.store_up:
+            if not self._store_up:
                 log.warning("The store is back.")
-            self.store_up = True
+            self._store_up = True
 
     async def _keep_writing(self) -> None:
         due = 0.0
@@ -135,4 +140,4 @@ class Billing:
             if sums_too := time.monotonic() >= due:
                 due = time.monotonic() + _WRITE_SECONDS
             await self.write(sums_too=sums_too)
-            await asyncio.sleep(_QUOTA_WRITE_SECONDS if self.store_up else _WRITE_SECONDS)
+            await asyncio.sleep(_QUOTA_WRITE_SECONDS if self._store_up else _WRITE_SECONDS)

@@ -29,7 +29,7 @@ from beaver_proxy.plan import Plan, Version
 R = TypeVar("R")
 
 MEMORY = 24 * 3600
-"""How long a debt and a turn's decision are kept. Credit lasts only as long as the provider's cache."""
+"""How long a debt and an agent's decision are kept. Credit lasts only as long as the provider's cache."""
 
 RESERVE = 0.25
 """The part of a cache write that must stay in the account, so that the switch to whole is partly paid for."""
@@ -155,7 +155,8 @@ class Posting:
                 real = Cached(real.tokens, real.until - doubt)
             items.append(_item(key, Mark(account, size, refreshed(mark.direct, end), real), keep))
         turn = Turn(version is self._plan.cut, size, Cached(self._terms.tokens(version), self._until - doubt))
-        return [*items, _item(trail.turn, turn, MEMORY)]
+        may_loop = self._plan.in_loop or self._plan.preamble
+        return [*items, _item(trail.turn, turn, MEMORY if may_loop else keep)]
 
 
 def reverse(entry: Entry, read: Reader) -> tuple[None, list[Item]]:

@@ -6,8 +6,8 @@ parsed. A quote inside a JSON string is escaped, so a model's own text can never
 
 import json
 import re
+from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any
 
 BYTES_PER_TOKEN = 4
 
@@ -18,6 +18,7 @@ _MODEL = re.compile(rb'"model"\s*:\s*"([^"\\]{1,200})"')
 _STRING = rb'"\s*:\s*"((?:[^"\\]++|\\.)++)"'
 _TEXT = re.compile(rb'"(?:content|text|arguments|partial_json|thinking|reasoning(?:_content)?)' + _STRING)
 _DELTA = re.compile(rb'"delta' + _STRING)
+_DETAILS = ("prompt_tokens_details", "input_tokens_details", "cache_creation")
 _decode = json.JSONDecoder().raw_decode
 
 
@@ -33,11 +34,13 @@ class Usage:
 
 
 class Meter:
-    __slots__ = ("_chunks", "_counts", "_events", "_guess", "_size", "_text", "model")
+    __slots__ = ("_amends", "_chunks", "_counts", "_events", "_guess", "_size", "_text", "model")
 
     def __init__(self, api: str, content_type: str) -> None:
         self.model = ""
         self._events = "event-stream" in content_type
+        # A Messages stream reports its prompt first and its output last. Elsewhere the last report is all.
+        self._amends = self._events and api == "messages"
         # A Responses stream repeats its text in several closing events.
         self._text = _DELTA if self._events and api == "responses" else _TEXT
         self._chunks: list[bytes] = []
@@ -55,20 +58,12 @@ class Meter:
         """The usage, and whether any of it is estimated. `prompt` stands in where the reply gives none."""
         data = b"".join(self._chunks)
         self._search(data)
-        counts = self._counts
-        read = counts.get("cached_tokens") or counts.get("prompt_cache_hit_tokens", 0)
-        written = counts.get("cache_write_tokens", 0)
-        total = counts.get("prompt_tokens")
-        apart = counts.get("cache_read_input_tokens", 0), counts.get("cache_creation_input_tokens", 0)
-        if total is None and "input_tokens" in counts:
-            total = counts["input_tokens"] + sum(apart)
-        read, written = read or apart[0], written or apart[1]
-        output = counts.get("completion_tokens", counts.get("output_tokens", 0))
-        estimated = not total or not (complete or self._ends_in_usage(data))
-        if estimated:
-            output = max(output, self._guess + self._estimate(data))
-        long = min(written, counts.get("ephemeral_1h_input_tokens", 0))
-        return Usage(max(total or prompt, read + written), output, read, written - long, long), estimated
+        usage = _usage(self._counts)
+        if usage.prompt and (complete or self._ends_in_usage(data)):
+            return usage, False
+        usage.prompt = max(usage.prompt, 0 if self._amends and usage.prompt else prompt)
+        usage.output = max(usage.output, self._guess + self._estimate(data))
+        return usage, True
 
     def _read_batch(self) -> None:
         data = b"".join(self._chunks)
@@ -85,22 +80,11 @@ class Meter:
     def _search(self, data: bytes) -> None:
         if not self.model and (named := _MODEL.search(data)):
             self.model = named[1].decode(errors="replace")
-        for found in _USAGE.finditer(data):
-            try:
-                usage, _ = _decode(data[found.end() : found.end() + _OVERLAP].decode("latin-1"))
-            except (ValueError, RecursionError):
-                continue  # it ends in the next batch, or never
-            self._note(usage)
-
-    def _note(self, usage: dict[str, Any]) -> None:
-        """A later count replaces an earlier one: streams report running totals."""
-        for name, value in usage.items():
-            if type(value) is int and 0 <= value < 1 << 40:
-                self._counts[name] = value
-            elif name in ("prompt_tokens_details", "input_tokens_details", "cache_creation") and (
-                type(value) is dict
-            ):
-                self._note(value)
+        starts = [found.end() for found in _USAGE.finditer(data)]
+        del starts[1:-2]  # some servers put a running total in every event
+        for start in starts:
+            if counts := _counts(data[start : start + _OVERLAP]):
+                self._counts = self._counts | counts if self._amends else counts
 
     def _ends_in_usage(self, data: bytes) -> bool:
         """Whether no output follows the last report. Clients hang up as soon as they see a stream's end."""
@@ -110,3 +94,26 @@ class Meter:
     def _estimate(self, data: bytes) -> int:
         pieces = self._text.findall(data)
         return max(len(pieces), sum(map(len, pieces)) // BYTES_PER_TOKEN)
+
+
+def _counts(data: bytes) -> dict[str, int]:
+    """The token counts in the object that `data` starts with, flattened. Empty if it is cut short."""
+    try:
+        report, _ = _decode(data.decode("latin-1"))
+    except (ValueError, RecursionError):
+        return {}
+    for name in _DETAILS:
+        if type(details := report.get(name)) is dict:
+            report = details | report
+    return {name: n for name, n in report.items() if "tokens" in name and type(n) is int and 0 <= n < 1 << 40}
+
+
+def _usage(counts: dict[str, int]) -> Usage:
+    count = defaultdict(int, counts)
+    read, written = count["cache_read_input_tokens"], count["cache_creation_input_tokens"]
+    prompt = count["prompt_tokens"] or count["input_tokens"] + read + written  # Messages counts those apart
+    read = read or count["cached_tokens"] or count["prompt_cache_hit_tokens"]
+    written = written or count["cache_write_tokens"]
+    long = min(written, count["ephemeral_1h_input_tokens"])
+    output = count["completion_tokens"] or count["output_tokens"]
+    return Usage(max(prompt, read + written), output, read, written - long, long)

@@ -36,8 +36,6 @@ class Ticket:
         self._advice: Advice | None = None
         self._version: Version | None = None
         self._meter: Meter | None = None
-        self._record: Record | None = None
-        self._closed: asyncio.Future[Record] | None = None
 
     @property
     def window(self) -> int | None:
@@ -71,6 +69,8 @@ class Ticket:
         self.decision, self._version, self._sent = decision, version, True
         if version is not None and version.tokens is not None:
             self._prompt = self._advice.terms.tokens(version) if self._advice else version.tokens
+        elif version is not None:
+            self._prompt = _bytes_beside_media(version.body) // BYTES_PER_TOKEN
         if self._limited:
             self._reserve(self._prompt)
 
@@ -83,35 +83,27 @@ class Ticket:
 
     def close(self, status: int, delay: float | None = None) -> Record:
         """`delay` is the seconds that the proxy added before the request went upstream."""
-        billing, call, advice = self._billing, self.call, self._advice
+        advice = self._advice
         billed = self._sent and (status < 300 or status == CLIENT_LEFT)
         figures = self._figures() if billed else _UNBILLED
         if advice and not (billed and self._followed(advice)):
-            billing.withdraw(advice)
+            self._billing.withdraw(advice)
         self._charge(figures.prompt_tokens + figures.output_tokens, figures.usd)
-        model = billing.labels.label(call.tenant, call.model, accepted=status < 300)
-        self._record = record = Record(call.tenant, call.route, model, self.decision, status, figures, delay)
-        billing.note(record)
-        if self._closed and not self._closed.done():
-            self._closed.set_result(record)
-        return record
+        return self._note(status, figures, delay)
 
     async def shadow(self, plan: Plan) -> Record:
-        """Records what `safe` would have saved on a request that was sent whole, once that has ended."""
+        """Records what `safe` would have saved on a request that was sent whole and has been answered."""
         billing = self._billing
         advice = await billing.in_thread(billing.advisor.advise, self.call, plan, "shadow")
-        direct, advised = advice.expected()
-        self._closed = asyncio.get_running_loop().create_future()
-        real = self._record or await self._closed
-        price = billing.advisor.price(self.call)
-        figures = Figures(
-            shadow_tokens=direct.prompt - advised.prompt, shadow_usd=price.cost(direct) - price.cost(advised)
-        )
-        if not real.figures.prompt_tokens:
-            billing.withdraw(advice)
-            figures = Figures()
-        record = real._replace(figures=figures, delay=None)
-        billing.note(record)
+        (direct, advised), cost = advice.expected(), billing.advisor.price(self.call).cost
+        saved = Figures(shadow_tokens=direct.prompt - advised.prompt, shadow_usd=cost(direct) - cost(advised))
+        return self._note(200, saved, None)
+
+    def _note(self, status: int, figures: Figures, delay: float | None) -> Record:
+        call = self.call
+        model = self._billing.labels.label(call.tenant, call.model, accepted=status < 300)
+        record = Record(call.tenant, call.route, model, self.decision, status, figures, delay)
+        self._billing.note(record)
         return record
 
     def _followed(self, advice: Advice) -> bool:
@@ -123,6 +115,10 @@ class Ticket:
         billing, call, advice = self._billing, self.call, self._advice
         meter = self._meter
         usage, estimated = meter.finish(self._prompt, self.complete) if meter else (Usage(self._prompt), True)
+        if estimated and self.complete and not (call.api or call.model):
+            return _UNBILLED  # an upload or the like
+        if estimated and not call.api:
+            usage.output = 0  # it may be an image or a list of vectors
         if meter and not billing.advisor.prices.find(call.model, call.provider).known:
             billing.learn(call, meter.model, usage)
         price = billing.advisor.price(call)
@@ -148,3 +144,11 @@ class Ticket:
             self._billing.counts.add(self.call.tenant, self._opened, tokens - before[0], usd - before[1])
             if self._limited:
                 self._billing.write_soon()
+
+
+def _bytes_beside_media(body: bytes) -> int:
+    """The length of a body without its data URLs, whose base64 is no text."""
+    size, at = len(body), 0
+    while (start := body.find(b";base64,", at)) >= 0 and (at := body.find(b'"', start)) >= 0:
+        size -= at - start if body.find(b" ", start, at) < 0 else 0
+    return size

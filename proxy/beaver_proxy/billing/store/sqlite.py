@@ -59,8 +59,12 @@ class SqliteStore:
 
     def read(self, names: Sequence[str]) -> list[dict[str, float]]:
         query = "SELECT cell, value FROM cells WHERE sheet = ? AND expires > ?"
-        with self._reader.held() as db:
-            return [dict(db.execute(query, (name, self._clock()))) for name in names]
+
+        def cells(name: str) -> dict[str, float]:
+            with self._reader.held() as db:  # one at a time, so that a long report holds up no quota check
+                return dict(db.execute(query, (name, self._clock())))
+
+        return list(map(cells, names))
 
     def transact(self, change: Callable[[Reader], tuple[T, Sequence[Item]]]) -> T:
         now = self._clock()

@@ -16,6 +16,7 @@ export const DECISIONS = {
   shadow: "shadow mode",
   off: "compression is off",
   relayed: "a path that is only relayed",
+  bridge: "a call that wrote bridging sentences",
   preview: "answered by /v1/compress",
   quota: "refused: over quota",
   unauthorized: "refused: unknown key",

@@ -93,7 +93,7 @@ function showBreakdown({ by, total }) {
   const lines = rows(by[group])
     .sort(([, a], [, b]) => b.saved_usd - a.saved_usd || b.requests - a.requests)
     .map(([name, row]) =>
-      html("tr", {}, html("th", {}, name || "all callers"), ...Object.values(columns).map((show) => cell(show(row)))),
+      html("tr", {}, html("th", {}, name || "no tenant"), ...Object.values(columns).map((show) => cell(show(row)))),
     );
   const head = html("tr", {}, ...[group, ...Object.keys(columns)].map((title) => html("th", {}, title)));
   const table = html("table", {}, html("thead", {}, head), html("tbody", {}, ...lines));

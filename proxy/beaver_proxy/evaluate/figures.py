@@ -8,7 +8,7 @@ Curves = Mapping[str, Sequence[tuple[float, float]]]
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
-    """Markdown that also reads well in a terminal. The first row is the heading, the first column the names."""
+    """Markdown that also reads well in a terminal. Headings come first, and names start each row."""
     first, *widths = (max(3, *map(len, column)) for column in zip(*rows, strict=True))
     rule = ["-" * first, *("-" * (width - 1) + ":" for width in widths)]
     padded = (

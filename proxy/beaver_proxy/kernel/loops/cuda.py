@@ -51,9 +51,8 @@ def match(vectors: Tensor, scales: Tensor, rows: Tensor, bounds: Tensor, asked: 
     best = torch.zeros((pages, columns), dtype=torch.int32, device=rows.device)
     if tokens and pages and columns:
         grid = triton.cdiv(tokens, MATCH_TILE["TOKENS"]), triton.cdiv(columns, MATCH_TILE["COLUMNS"])
-        match_kernel[grid](
-            vectors, scales, rows, bounds, asked, best, tokens, pages, columns, vectors.shape[1], **MATCH_TILE
-        )
+        arguments = vectors, scales, rows, bounds, asked, best, tokens, pages, columns, vectors.shape[1]
+        match_kernel[grid](*arguments, **MATCH_TILE, enable_fp_fusion=False)
     return best.view(torch.float32)
 
 
@@ -115,15 +114,13 @@ def pool(
     gamma: float,
 ) -> Tensor:
     """`Loops.pool`, on tensors."""
-    pages, width = len(bounds) - 1, vectors.shape[1]
+    pages = len(bounds) - 1
     if not (pages and len(rows)):
-        return torch.zeros(pages, device=rows.device)
-    grid = triton.cdiv(pages, POOL_TILE["PAGES"]), triton.cdiv(width, POOL_TILE["AXES"])
-    sums = torch.empty((grid[1], 2, pages), dtype=torch.float64, device=rows.device)
-    arguments = vectors, scales, rows, weights, bounds, query, sums, pages, gamma, width
-    pool_kernel[grid](*arguments, **POOL_TILE, enable_fp_fusion=False)
-    dots, squares = sums.sum(0)
-    return (dots / squares.sqrt_()).nan_to_num_(0).float()
+        return torch.zeros(pages, dtype=torch.float32, device=rows.device)
+    scores = torch.empty(pages, dtype=torch.float32, device=rows.device)
+    arguments = vectors, scales, rows, weights, bounds, query, scores, pages, gamma, vectors.shape[1]
+    pool_kernel[(triton.cdiv(pages, POOL_TILE["PAGES"]),)](*arguments, **POOL_TILE, enable_fp_fusion=False)
+    return scores
 
 
 @triton.jit(do_not_specialize=["pages"])
@@ -134,7 +131,7 @@ def pool_kernel(
     weights,
     bounds,
     query,
-    sums,
+    scores,
     pages,
     GAMMA: tl.constexpr,
     WIDTH: tl.constexpr,
@@ -142,29 +139,31 @@ def pool_kernel(
     AXES: tl.constexpr,
     STEPS: tl.constexpr,
 ):
-    """sums[block, :, page] = query · p and p · p over one block of axes, for p = γ · mean + (1 − γ) · max.
+    """scores[page] = query · p / |p|, where p = γ · weighted mean + (1 − γ) · max.
 
-    Tokens are added in order and without fused multiply-adds, as on the CPU, so the float32 sums are the same.
+    Tokens are added in order and without fused multiply-adds, so the float32 sums are the CPU's.
     """
     page = tl.program_id(0) * PAGES + tl.arange(0, PAGES)
-    axis = tl.program_id(1) * AXES + tl.arange(0, AXES)
-    token, end = tl.load(bounds + page, page < pages, 0), tl.load(bounds + page + 1, page < pages, 0)
-    total, peak = tl.zeros((PAGES, AXES), tl.float32), tl.full((PAGES, AXES), -1, tl.float32)
-    mass, remaining = tl.zeros((PAGES,), tl.float64), tl.max(end - token, axis=0)
-    while remaining > 0:
-        for step in tl.static_range(STEPS):  # unrolled, to keep several loads in flight
-            inside = token + step < end
-            row = tl.load(rows + token + step, inside, 0).to(tl.int64)
-            weight = tl.load(weights + token + step, inside, 0)
-            stored = tl.load(vectors + row[:, None] * WIDTH + axis[None, :], axis[None, :] < WIDTH, 0)
-            value = stored.to(tl.float32) * tl.load(scales + row)[:, None]
-            total += weight[:, None] * value
-            peak = tl.where(inside[:, None], tl.maximum(peak, value), peak)
-            mass += weight.to(tl.float64)
-        token, remaining = token + STEPS, remaining - STEPS
-    mean = GAMMA * total.to(tl.float64) / tl.where(mass > 0, mass, 1)[:, None]
-    mixed = tl.where(mass[:, None] > 0, mean + (1 - GAMMA) * peak.to(tl.float64), 0)
-    direction = tl.load(query + axis, axis < WIDTH, 0).to(tl.float64)
-    slot = sums + tl.program_id(1) * 2 * pages + page
-    tl.store(slot, tl.sum(mixed * direction[None, :], axis=1), page < pages)
-    tl.store(slot + pages, tl.sum(mixed * mixed, axis=1), page < pages)
+    start, end = tl.load(bounds + page, page < pages, 0), tl.load(bounds + page + 1, page < pages, 0)
+    longest = tl.max(end - start, axis=0)
+    dot, square = tl.zeros((PAGES,), tl.float64), tl.zeros((PAGES,), tl.float64)
+    for offset in range(0, WIDTH, AXES):
+        axis = offset + tl.arange(0, AXES)
+        total, peak = tl.zeros((PAGES, AXES), tl.float32), tl.full((PAGES, AXES), -1, tl.float32)
+        mass, done = tl.zeros((PAGES,), tl.float64), longest * 0
+        while done < longest:
+            for step in tl.static_range(STEPS):  # unrolled, to keep several loads in flight
+                token = start + done + step
+                row = tl.load(rows + token, token < end, 0).to(tl.int64)
+                weight = tl.load(weights + token, token < end, 0)
+                stored = tl.load(vectors + row[:, None] * WIDTH + axis[None, :], axis[None, :] < WIDTH, 0)
+                value = stored.to(tl.float32) * tl.load(scales + row)[:, None]
+                total += weight[:, None] * value
+                peak = tl.where((token < end)[:, None], tl.maximum(peak, value), peak)
+                mass += weight.to(tl.float64)
+            done += STEPS
+        mean = total.to(tl.float64) * (GAMMA / tl.where(mass > 0, mass, 1))[:, None]
+        mixed = tl.where(mass[:, None] > 0, mean + (1 - GAMMA) * peak.to(tl.float64), 0)
+        dot += tl.sum(mixed * tl.load(query + axis, axis < WIDTH, 0).to(tl.float64)[None, :], axis=1)
+        square += tl.sum(mixed * mixed, axis=1)
+    tl.store(scores + page, (dot / tl.sqrt(tl.where(square > 0, square, 1))).to(tl.float32), page < pages)

@@ -1,6 +1,7 @@
 """Two devices timed against each other at start-up, so that each call goes to the faster."""
 
 import math
+import time
 from collections.abc import Callable
 from timeit import repeat
 
@@ -15,7 +16,7 @@ _PAGE, _ASKED = 48, 16
 
 
 class FasterLoops:
-    """A GPU call costs its copies and a launch however small it is, so the GPU wins from some size upwards."""
+    """A GPU call costs its copies and a launch however small it is, so it wins only from some size up."""
 
     def __init__(self, table: Table, cpu: Loops, gpu: Loops) -> None:
         self._cpu, self._gpu = cpu, gpu
@@ -44,7 +45,7 @@ class FasterLoops:
 
         def seconds(loops: Loops, size: int) -> float:
             bounds = np.arange(0, size, _PAGE, dtype=np.int32)
-            return min(repeat(lambda: call(loops, bounds), number=1, repeat=3))
+            return min(repeat(lambda: call(loops, bounds), timer=time.perf_counter, number=1, repeat=3))
 
         for size in _SIZES:
             if seconds(self._cpu, size) <= seconds(self._gpu, size):

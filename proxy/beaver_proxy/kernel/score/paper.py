@@ -51,7 +51,7 @@ def _pack_lines(data: Bytes, offsets: Ints, ids: Ids) -> Ints:
 
 
 def _flash(context: Ids, bounds: Ints, asked: Ids, table: Table, loops: Loops) -> Floats:
-    """λ · Σ over the question's tokens of w · cos(page, token) + (1 − λ) · Σ of w over the page's that it shares."""
+    """λ · Σ w · cos(page, token) over the question + (1 − λ) · Σ w over the page's tokens in the question."""
     weights = _weights(np.concatenate((context, asked)))
     rows = table.rows[asked]
     distinct, places = np.unique(rows, return_inverse=True)

@@ -11,9 +11,9 @@ from beaver_proxy.kernel.arrays import Bytes, Floats, Ints
 from beaver_proxy.kernel.choose import REASONS
 from beaver_proxy.kernel.document import Document
 from beaver_proxy.kernel.render import END, IS_GAP, START, TEXT, Rendering
-from beaver_proxy.kernel.score.terms import occurrences
+from beaver_proxy.kernel.score.index import occurrences
 from beaver_proxy.kernel.vocabulary import SEPARATOR
-from beaver_proxy.kernel.words import Words, stem_of
+from beaver_proxy.kernel.words import STEM_SHIFT, Words
 
 Held = Literal["", "no-evidence", "instructions"]
 
@@ -116,7 +116,9 @@ class Cut:
 
     def coverage(self) -> float:
         """Of the question's terms that the document holds, the share that is kept."""
-        positions, terms = occurrences(self.document.words, np.unique(stem_of(self.question)))
+        positions, terms = occurrences(
+            self.document.words, STEM_SHIFT, np.unique(self.question >> STEM_SHIFT)
+        )
         kept = terms[self._is_kept(self.document.word_starts[positions])]
         return len(np.unique(kept)) / len(np.unique(terms)) if len(terms) else 1.0
 

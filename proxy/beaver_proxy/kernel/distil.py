@@ -33,12 +33,16 @@ def distil(source: str) -> dict[str, NDArray[Any]]:
     for rank, token in sorted(tokens.items()):
         rows[rank] = strings.setdefault(_fold(token), len(strings))
         lengths[rank], edges[rank] = len(token), token_edges(token)
+    ranks = np.full(len(strings), vocabulary.SIZE, np.int32)
+    openers = [rank for rank, token in tokens.items() if token[:1] == b" " or token[0] >= 0xE0]
+    np.minimum.at(ranks, rows[openers], openers)
     lengths[vocabulary.SEPARATOR_ID] = len(vocabulary.SEPARATOR)
     vectors, scales = _quantise(_whiten(_embed(list(strings), folder)))
     return {
         "vectors": vectors,
         "scales": scales,
         "rows": rows,
+        "ranks": ranks,
         "letters": letter_table(),
         "lengths": lengths,
         "edges": edges,

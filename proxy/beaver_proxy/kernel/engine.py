@@ -2,19 +2,20 @@
 
 from collections.abc import Iterable, Sequence
 from functools import partial
+from threading import Lock
 
 import numpy as np
 
-from beaver_proxy.kernel import choose, protect, table
+from beaver_proxy.kernel import choose, loops, protect, table
 from beaver_proxy.kernel.arrays import Bytes, Ints, Mask
 from beaver_proxy.kernel.cut import Cut, Held, Verdicts
 from beaver_proxy.kernel.document import Document, Reader, count_tokens
 from beaver_proxy.kernel.fit import BRIDGE_TOKENS, MOST_BRIDGES, Fitter, wide_gaps
 from beaver_proxy.kernel.intent import Intent
-from beaver_proxy.kernel.loops.cpu import CpuLoops
 from beaver_proxy.kernel.options import EncodingName, Job, Models, Scorer
 from beaver_proxy.kernel.render import Rendering
-from beaver_proxy.kernel.score import Ranking, fast
+from beaver_proxy.kernel.score import Ranking, fast, paper
+from beaver_proxy.kernel.score.precise import Precise
 from beaver_proxy.kernel.score.repeats import even_spread
 from beaver_proxy.kernel.segment.pages import Pages, paginate
 from beaver_proxy.kernel.words import Words
@@ -34,7 +35,9 @@ class Kernel:
         self.table = table.load(models.table)
         self.intent = Intent(self.table)
         self._reader = Reader(self.table)
-        self._loops = CpuLoops(self.table)
+        self._loops = loops.select(self.table, models.device)
+        self._precise: Precise | None = None
+        self._loading = Lock()
 
     def warm(self, scorers: Iterable[Scorer] = ("fast",)) -> None:
         """Load every model and compiled loop, so that no request waits for one."""
@@ -62,11 +65,10 @@ class Kernel:
             return _whole(document, question.words)
         limit = job.ceiling if budget is None else budget
         turns, roles = _per_text(job.turns, document, -1), _per_text(job.roles, document, 0)
-        pages = paginate(document, turns, LARGEST_RECORD if limit is None else max(limit - 32, limit // 2))
+        pages, ranking = self._rank(document, question, turns, limit, job)
         rules = protect.protected(document, pages, roles, self.intent)
         if rules.all() and not job.strict and job.ceiling is None:
             return _whole(document, question.words, "instructions")
-        ranking = self._rank(document, pages, question, job)
         if not ranking.found and not job.strict and job.ceiling is None:
             return _whole(document, question.words, "no-evidence")
         order, reasons, required = _order(document, pages, ranking, rules, job, 0 if budget else ranking.bar)
@@ -89,11 +91,21 @@ class Kernel:
             rewrite=partial(fitter.write, layout),
         )
 
-    def _rank(self, document: Document, pages: Pages, question: Document, job: Job) -> Ranking:
+    def _rank(
+        self, document: Document, question: Document, turns: Ints, limit: int | None, job: Job
+    ) -> tuple[Pages, Ranking]:
+        if job.scorer == "paper" and not job.spread:
+            return paper.rank(document, question, self.table, self._loops)
+        pages = paginate(document, turns, LARGEST_RECORD if limit is None else max(limit - 32, limit // 2))
         if job.spread:
-            return even_spread(document, pages)
+            return pages, even_spread(document, pages)
         earlier = self._reader.read_once(job.earlier)
-        return fast.rank(document, pages, question, earlier, self.table, self._loops)
+        ranking = fast.rank(document, pages, question, earlier, self.table, self._loops)
+        if job.scorer == "precise":
+            with self._loading:
+                self._precise = self._precise or Precise(self.models)
+            ranking = self._precise.refine(document, pages, job.question, ranking)
+        return pages, ranking
 
 
 def _per_text(values: Sequence[int], document: Document, default: int) -> Ints:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from beaver_proxy.kernel.options import MULTILINGUAL_MINILM, SetupError
 from beaver_proxy.kernel.vocabulary import cache_root
 
-FORMAT = 2
+FORMAT = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +24,9 @@ class Table:
     scales: NDArray[np.float32]
     """What brings each row to unit length."""
     rows: NDArray[np.int32]
-    """The row of each token. Rows are in the order of tiktoken's ranks, so common words come first."""
+    """The row of each token."""
+    ranks: NDArray[np.int32]
+    """The first rank in tiktoken's vocabulary at which each row starts a word. Common words come first."""
     lengths: NDArray[np.uint8]
     """The bytes in each token."""
     edges: NDArray[np.uint8]

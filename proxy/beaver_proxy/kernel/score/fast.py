@@ -1,42 +1,108 @@
-"""The default scorer."""
+"""The default scorer: the question's terms, weighed by rarity, on each page and near it.
+
+The constants were chosen on evidence recall over prose, chats, contracts, code, logs and records at once.
+"""
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Floats, compiled
+from beaver_proxy.kernel.arrays import Floats
+from beaver_proxy.kernel.choose import LINK, SCORE
 from beaver_proxy.kernel.document import Document
 from beaver_proxy.kernel.loops import Loops
 from beaver_proxy.kernel.score import Ranking
+from beaver_proxy.kernel.score.context import blur, decays, inherit, spread, weigh
+from beaver_proxy.kernel.score.index import tally
+from beaver_proxy.kernel.score.links import follow
 from beaver_proxy.kernel.score.repeats import without_repeats
-from beaver_proxy.kernel.score.terms import count_terms
+from beaver_proxy.kernel.score.terms import find_terms
 from beaver_proxy.kernel.segment.pages import Pages
 from beaver_proxy.kernel.table import Table
+
+KIND_WEIGHTS = np.array([1, 0.3, 0.5, 0.7], np.float32)
+"""Of a stem, a whole word, a pair and a meaning."""
+RARITY = 1.25
+"""The power of inverse page frequency in a term's weight."""
+INHERITED = 0.45
+# How many tokens halve a score, and what is left of it within a paragraph, and across paragraphs,
+# sections and records.
+AFTER, BEFORE, TOPIC, SMOOTH = 160, 64, 1400, 110
+ACROSS, ACROSS_TOPIC = (1, 0.65, 0.5, 0.1), (1, 1, 0.8, 0.1)
+PARTS = 4
+"""How many times the terms that the best pages leave unanswered get a ranking of their own."""
+CLEAR = 8.0
+"""The best page's score, in terms that occur on no other page, at which `budget: auto` asks for `BAR` of it."""
+BAR, BAR_SLOPE, HIGHEST_BAR = 0.31, 0.16, 0.45
+NOTHING = 1.5
+"""A best score below this, in the same unit, is no more than chance."""
 
 
 def rank(
     document: Document, pages: Pages, question: Document, earlier: Document, table: Table, loops: Loops
 ) -> Ranking:
-    words = question.words[:96]
-    stems, first, sequence = np.unique(words >> 31, return_index=True, return_inverse=True)
-    pairs = np.zeros((len(stems), len(stems)), np.int32)
-    pairs[sequence[:-1], sequence[1:]] = 2 * len(stems) + np.arange(len(words) - 1)
-    counts = count_terms(document.words, pages.words, stems, words[first], pairs, 2 * len(stems) + len(words))
-    cosines = loops.match(table.rows[document.ids], pages.tokens, np.unique(table.rows[question.ids])[:48])
-    hits = np.hstack((np.minimum(counts, 1), np.maximum(cosines - 0.2, 0) / np.float32(0.8)))
-    weights = np.log((len(hits) + 1) / (hits.sum(axis=0) + 0.5)).astype(np.float32)
-    scores = (_spread(hits, np.array([0.85, 0.8, 0.5, 0.1], np.float32)[pages.partings]) + hits / 2) @ weights
-    scores = without_repeats(
-        document, pages, np.round(scores / max(scores.max(), 1e-6), 4).astype(np.float32)
+    counts = tally(document.words)
+    terms = find_terms(document, pages, counts, question, earlier, table, loops)
+    held = inherit(terms.hits, pages.parents, pages.kinds, INHERITED)
+    rarity = (np.log((len(terms.hits) + 1) / (held + 0.5)) / np.log(len(terms.hits) + 1)) ** RARITY
+    weights = np.round(rarity * KIND_WEIGHTS[terms.kinds] * terms.priors, 4).astype(np.float32)
+    field = _Field(terms.hits, pages)
+
+    scores, peak = field.cover(weights * ~terms.borrowed)
+    if terms.borrowed.any():
+        scores = np.maximum(scores, field.follow_up(weights, terms.borrowed, document, len(earlier.data)))
+    links = field.around(follow(document, pages, counts, terms.stems, scores))
+    total = np.maximum(scores + 0.4 * (1 - scores) * links, 0.9 * links * links * links)
+    reasons = np.where(total > 1.5 * scores, np.uint8(LINK), np.uint8(SCORE))
+    bar = min(BAR + BAR_SLOPE * np.log(max(peak, 0.01) / CLEAR), HIGHEST_BAR)
+    return Ranking(
+        without_repeats(document, pages, np.round(total, 4)), reasons, round(bar, 2), peak > NOTHING
     )
-    return Ranking(scores, np.ones(len(scores), np.uint8), 0.3, bool(hits.any()))
 
 
-@compiled
-def _spread(hits: Floats, decays: Floats) -> Floats:
-    near = hits.copy()
-    for page in range(1, len(near)):
-        for term in range(near.shape[1]):
-            near[page, term] = max(near[page, term], near[page - 1, term] * decays[page])
-    for page in range(len(near) - 2, -1, -1):
-        for term in range(near.shape[1]):
-            near[page, term] = max(near[page, term], near[page + 1, term] * decays[page + 1])
-    return near
+class _Field:
+    """How strongly each term bears on each page: from the page itself, its neighbours, and its topic."""
+
+    def __init__(self, hits: Floats, pages: Pages) -> None:
+        self._pages, self._sizes = pages, np.diff(pages.tokens)
+        self._after, self._before = decays(pages, AFTER, ACROSS), decays(pages, BEFORE, ACROSS)
+        self._smooth, topic = decays(pages, SMOOTH, ACROSS), decays(pages, TOPIC, ACROSS_TOPIC)
+        self._near = spread(hits, self._after, self._before)
+        self._mixed = self._near + 0.5 * hits + 0.2 * spread(hits, topic, topic)
+
+    def cover(self, weights: Floats) -> tuple[Floats, float]:
+        """Scores from 0 to 1 that do justice to every part of the question, and the best before scaling."""
+        part, peak = self._score(weights)
+        scores = part / max(part.max(), 1e-6)
+        for _ in range(PARTS):
+            weights = weights * np.maximum(1 - self._near[part.argmax()], 0)
+            part, rest = self._score(weights)
+            if rest < 0.1 * peak:
+                break
+            scores = np.maximum(
+                scores, part * np.float32(0.99 * (rest / max(peak, 1e-6)) ** 0.6 / max(part.max(), 1e-6))
+            )
+        return scores, peak
+
+    def follow_up(self, weights: Floats, borrowed: Floats, document: Document, lent: int) -> Floats:
+        """Scores with the terms of earlier turns, which count for more the less the question says itself."""
+        own, theirs = weights[~borrowed].sum(), weights[borrowed].sum()
+        scores, _ = self._score(
+            np.where(borrowed, weights * min(max(own, 3) / max(theirs, 1e-6), 1), weights)
+        )
+        # Those turns end the document, and would outscore all else by matching themselves.
+        others = (
+            np.searchsorted(self._pages.starts, len(document.data) - 2 * lent)
+            if len(document.texts) > 1
+            else None
+        )
+        best = scores[:others].max(initial=1e-6)
+        return np.minimum(scores / best, 1) * np.float32(np.clip(1.3 - 0.2 * own, 0.3, 0.95))
+
+    def around(self, links: Floats) -> Floats:
+        """A link to a page also reaches the text below it and beside it."""
+        column = links[:, None]
+        inherit(column, self._pages.parents, self._pages.kinds, 0.9)
+        return spread(column, self._smooth, self._before)[:, 0]
+
+    def _score(self, weights: Floats) -> tuple[Floats, float]:
+        raw = weigh(self._mixed, weights)
+        return raw + 0.7 * blur(raw, self._sizes, self._smooth), float(raw.max())

@@ -8,7 +8,7 @@ from beaver_proxy.kernel.document import Document
 from beaver_proxy.kernel.score import Ranking
 from beaver_proxy.kernel.segment import blocks as b
 from beaver_proxy.kernel.segment.pages import Pages
-from beaver_proxy.kernel.words import Words
+from beaver_proxy.kernel.words import WHOLE_SHIFT, Words
 
 _FEWEST_WORDS = 8
 """A shorter page means what its surroundings make of it, so it is never a repeat."""
@@ -43,7 +43,7 @@ def _fingerprints(data: Bytes, words: Words, word_starts: Ints, pages: Pages, ex
         parent, mixed = pages.parents[page], 1
         for word in range(pages.words[page], pages.words[page + 1]):
             if exact or not b.is_digit(data[word_starts[word]]):
-                mixed = mixed * _PRIME + words[word]
+                mixed = mixed * _PRIME + (words[word] >> WHOLE_SHIFT)
         if exact:  # signs and symbols are in no word
             for at in range(pages.starts[page], pages.starts[page + 1]):
                 mixed += data[at] if data[at] > b.SPACE else 0

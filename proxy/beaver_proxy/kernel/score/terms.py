@@ -1,68 +1,141 @@
-"""Where the words of a question stand in a document."""
+"""A question as terms (stems, whole words, pairs of stems, and token meanings), and the pages that hold each."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Bytes, Floats, Ints, compiled, inlined
-from beaver_proxy.kernel.words import Words, stem_of
+from beaver_proxy.kernel.arrays import Bytes, Floats, Ints, Mask, compiled
+from beaver_proxy.kernel.document import Document
+from beaver_proxy.kernel.loops import Loops
+from beaver_proxy.kernel.score.index import counts_of, occurrences
+from beaver_proxy.kernel.segment.pages import Pages
+from beaver_proxy.kernel.table import Table
+from beaver_proxy.kernel.words import CODE, STEM_SHIFT, WHOLE_SHIFT, Words
 
-_FILTER = (1 << 14) - 1
+STEM, WHOLE, PAIR, MEANING = range(4)
+MOST_WORDS, MOST_BORROWED, MOST_TOKENS = 96, 12, 32
+COMMON, RARE, LEAST = 600, 6000, 0.12
+"""A word's prior weight rises from LEAST to 1 as its rank in tiktoken's vocabulary goes from COMMON to RARE."""
+FOLLOW_UP = 4
+"""A question whose words have less prior weight than this may lean on the turns before it."""
+SATURATION = 1.5
+UNRELATED = 0.2
+"""The cosine below which two tokens have nothing in common."""
+
+
+class Terms(NamedTuple):
+    hits: Floats
+    """[page, term]: 0 where it is absent, about 1 for one occurrence, and a little more for several."""
+    kinds: Ints
+    priors: Floats
+    """What each term would weigh in any document: little for "the", more if the question repeats it."""
+    borrowed: Mask
+    """The terms that come from earlier turns."""
+    stems: Words
+
+
+def find_terms(
+    document: Document,
+    pages: Pages,
+    counts: Bytes,
+    question: Document,
+    earlier: Document,
+    table: Table,
+    loops: Loops,
+) -> Terms:
+    words, priors, tokens = _weigh(question, table)
+    chosen = _rarest(words, priors, counts, MOST_WORDS)
+    own, asked = len(chosen), _meanings(question, tokens, chosen, table)
+    adjacent = np.diff(chosen) == 1
+    words, priors = words[chosen], priors[chosen]
+    if len(earlier.words) and priors.sum() < FOLLOW_UP:
+        theirs, their_priors, _ = _weigh(earlier, table)
+        lent = _rarest(theirs, their_priors, counts, MOST_BORROWED)
+        words, priors = np.append(words, theirs[lent]), np.append(priors, their_priors[lent])
+
+    stems, first, sequence = np.unique(words >> STEM_SHIFT, return_index=True, return_inverse=True)
+    lefts = np.flatnonzero(adjacent)
+    pairs = np.zeros((len(stems), len(stems)), np.int32)
+    pairs[sequence[lefts], sequence[lefts + 1]] = 2 * len(stems) + np.arange(len(lefts))
+    sizes = len(stems), len(stems), len(lefts), len(asked)
+    hits = _count(document.words, pages.words, stems, words[first] >> WHOLE_SHIFT, pairs, sum(sizes))
+    _saturate(
+        hits,
+        np.diff(pages.tokens),
+        loops.match(table.rows[document.ids], pages.tokens, asked),
+        SATURATION,
+        UNRELATED,
+    )
+
+    single = priors[first] * np.maximum(np.bincount(sequence[:own], minlength=len(stems)), 1) ** 0.7
+    paired = np.sqrt(priors[lefts] * priors[lefts + 1])
+    return Terms(
+        hits,
+        kinds=np.repeat(np.arange(4, dtype=np.int32), sizes),
+        priors=np.concatenate((single, single, paired, _prior(table.ranks[asked])), dtype=np.float32),
+        borrowed=np.concatenate((first >= own, first >= own, np.zeros(len(lefts) + len(asked), np.bool_))),
+        stems=stems,
+    )
+
+
+def _prior(ranks: Ints) -> Floats:
+    return (np.log(ranks / COMMON) / np.log(RARE / COMMON)).clip(LEAST, 1).astype(np.float32)
+
+
+def _weigh(text: Document, table: Table) -> tuple[Words, Floats, Ints]:
+    """The words, their priors, and the token that each starts in. A word of several tokens is rare."""
+    tokens = np.searchsorted(text.offsets, text.word_starts, "right").astype(np.int32) - 1
+    rows = table.rows[text.ids]
+    inked = np.append(0, np.cumsum(rows > 0))
+    rare = (np.diff(inked[np.append(tokens, len(rows))]) > 1) | (text.words & CODE > 0)
+    return text.words, np.where(rare, np.float32(1), _prior(table.ranks[rows[tokens]])), tokens
+
+
+def _rarest(words: Words, priors: Floats, counts: Bytes, most: int) -> Ints:
+    """The positions of the most telling words of a long text, among those that the document holds."""
+    if len(words) <= most:
+        return np.arange(len(words), dtype=np.int32)
+    _, first = np.unique(words >> STEM_SHIFT, return_index=True)
+    found = counts_of(counts, words[first])
+    merit = priors[first] * np.where(found > 0, np.log(512 / (found + 1)), 0.5)
+    return np.sort(first[np.lexsort((-first, -merit))[:most]]).astype(np.int32)
+
+
+def _meanings(question: Document, tokens: Ints, chosen: Ints, table: Table) -> Ints:
+    """The table rows of the chosen words' rarest tokens."""
+    owners = np.searchsorted(tokens, np.arange(len(question.ids)), "right") - 1
+    is_chosen = np.zeros(len(tokens) + 1, np.bool_)
+    is_chosen[chosen] = True
+    rows = np.unique(table.rows[question.ids[is_chosen[owners]]])
+    rows = rows[(rows > 0) & (table.ranks[rows] > COMMON)]
+    return rows[np.argsort(-table.ranks[rows], kind="stable")[:MOST_TOKENS]]
 
 
 @compiled
-def occurrences(words: Words, stems: Words) -> tuple[Ints, Ints]:
-    """The position of each word whose stem is among `stems` (which ascend), and the index of that stem."""
-    likely = np.zeros(_FILTER + 1, np.uint8)
-    for stem in stems:
-        likely[stem & _FILTER] = 1
-    positions, count = np.empty(len(words) + 1, np.int32), 0
-    for position in range(len(words)):
-        positions[count] = position
-        count += likely[stem_of(words[position]) & _FILTER]
-    indices, hits = np.empty(count, np.int32), 0
-    for position in positions[:count]:
-        stem, low, size = stem_of(words[position]), 0, len(stems)
-        while size > 1:
-            low += (size >> 1) * (stems[low + (size >> 1)] <= stem)
-            size -= size >> 1
-        positions[hits], indices[hits] = position, low
-        hits += stems[low] == stem
-    return positions[:hits], indices[:hits]
-
-
-@compiled
-def tally(words: Words) -> Bytes:
-    """A count-min sketch of whole words, for `count_of`."""
-    size = 1024
-    while size < 2 * len(words):
-        size *= 2
-    counts = np.zeros(size, np.uint8)
-    for word in words:
-        for slot in (word & (size - 1), (word * 0x9E3779B1 >> 29) & (size - 1)):
-            counts[slot] += counts[slot] < 255
-    return counts
-
-
-@inlined
-def count_of(counts: Bytes, word: int) -> int:
-    mask = len(counts) - 1
-    return int(min(counts[word & mask], counts[(word * 0x9E3779B1 >> 29) & mask]))
-
-
-@compiled
-def count_terms(words: Words, bounds: Ints, stems: Words, wholes: Words, pairs: Ints, terms: int) -> Floats:
-    """[page, term]: how often each term occurs. Terms are the stems, their whole words, then pairs of stems.
-
-    `pairs[a, b]` is the term of stem a followed by stem b, or 0.
-    """
+def _count(words: Words, bounds: Ints, stems: Words, wholes: Words, pairs: Ints, terms: int) -> Floats:
+    """`pairs[a, b]` is the term of stem a followed by stem b, or 0."""
     counts = np.zeros((len(bounds) - 1, terms), np.float32)
-    positions, indices = occurrences(words, stems)
+    positions, indices = occurrences(words, STEM_SHIFT, stems)
     page = 0
     for hit in range(len(positions)):
         position, stem = positions[hit], indices[hit]
         while bounds[page + 1] <= position:
             page += 1
         counts[page, stem] += 1
-        counts[page, len(stems) + stem] += words[position] == wholes[stem]
+        counts[page, len(stems) + stem] += words[position] >> WHOLE_SHIFT == wholes[stem]
         if hit and positions[hit - 1] == position - 1 and pairs[indices[hit - 1], stem]:
             counts[page, pairs[indices[hit - 1], stem]] += 1
     return counts
+
+
+@compiled
+def _saturate(hits: Floats, sizes: Ints, cosines: Floats, saturation: float, unrelated: float) -> None:
+    """BM25's damping of repeats and long pages for the counts; then the cosines, in the last columns."""
+    counted, usual = hits.shape[1] - cosines.shape[1], max(sizes.sum() / len(sizes), 1.0)
+    top, low, scale = np.float32(1 + saturation), np.float32(unrelated), np.float32(1 / (1 - unrelated))
+    for page in range(len(hits)):
+        damping = np.float32(saturation * (0.25 + 0.75 * min(max(sizes[page] / usual, 0.5), 4.0)))
+        for term in range(counted):
+            hits[page, term] *= top / (hits[page, term] + damping)
+        for term in range(cosines.shape[1]):
+            hits[page, counted + term] = max(cosines[page, term] - low, np.float32(0)) * scale

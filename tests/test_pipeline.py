@@ -106,7 +106,12 @@ def test_safe_holds_back_where_force_spreads(kernel, messages, decision):
 
 
 def test_force_never_holds_back_for_want_of_evidence(kernel):
-    assert share_kept(plan(kernel, [say("system", DOCUMENT), say("user", "Qzxv?")], mode="force")) < 0.6
+    assert (
+        share_kept(
+            plan(kernel, [say("system", DOCUMENT), say("user", "Which planet has rings?")], mode="force")
+        )
+        < 0.6
+    )
 
 
 def test_a_question_under_the_threshold_is_never_cut(kernel):
@@ -229,7 +234,12 @@ def test_a_request_over_the_window_is_cut_to_fit(kernel, mode):
 def test_a_window_neither_spoils_a_summary_nor_changes_what_fits(kernel):
     assert plan(kernel, [say("system", DOCUMENT), SUMMARY], window=1500).decision == "whole-text"
     assert plan(kernel, [say("system", DOCUMENT), SUMMARY], window=1500, mode="force").cut.tokens <= 1500
-    assert plan(kernel, [say("system", DOCUMENT), say("user", "Qzxv?")], window=1500).cut.tokens <= 1500
+    assert (
+        plan(
+            kernel, [say("system", DOCUMENT), say("user", "Which planet has rings?")], window=1500
+        ).cut.tokens
+        <= 1500
+    )
     assert plan(kernel, CHAT, window=100_000) == plan(kernel, CHAT)
 
 

@@ -93,7 +93,7 @@ def test_the_ask_survives_and_the_document_is_cut_to_the_budget(kernel, layout, 
     [
         f"I am writing a guide to the coast. {QUESTION} I need it by Friday.",
         f"{QUESTION}\nA) In the cellar\nB) In the loft\nC) On the ferry\nD) Nowhere",
-        f"Two things:\n\n1. {QUESTION}\n\n2. Who repaired the pumps?",
+        f"Two things:\n1. {QUESTION}\n\n2. Who repaired the pumps?",
         "Tell me where the spare lantern is stored.",
         "where does the lighthouse keeper store the spare lantern",
         "Wo bewahrt der Leuchtturmwärter die Ersatzlaterne auf?",
@@ -104,7 +104,7 @@ def test_the_ask_survives_and_the_document_is_cut_to_the_budget(kernel, layout, 
 def test_an_ask_of_several_sentences_is_taken_whole(kernel, asked, first):
     text = f"{asked}\n\n{DOCUMENT}" if first else f"{DOCUMENT}\n\n{asked}"
     ask = ask_in(kernel, text)
-    assert text[ask.start : ask.end].strip() == DOCUMENT
+    assert (text[: ask.start] + text[ask.end :]).strip() == asked
     assert (ask.opening + ask.closing).split()[-5:] == asked.split()[-5:]
 
 

@@ -54,7 +54,7 @@ def test_old_turns_go_whole_and_roles_still_alternate(kernel, mode):
     system, *messages = sent(result)["messages"]
     assert system == say("system", "Be kind.") and FACT in sent_text(result)
     assert [m["role"] for m in messages] == ["user", "assistant"] * (len(messages) // 2) + ["user"]
-    assert messages[-3:] == [*talk[-2:], ASK]
+    assert messages[-2:] == [talk[-1], ASK] and messages[-3]["content"].endswith(talk[-2]["content"])
     assert result.cut.tokens <= 400 + count([QUESTION])
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from beaver_proxy.prompt.sentences import (
@@ -13,15 +13,18 @@ from beaver_proxy.prompt.sentences import (
     paragraphs,
     runs,
     sentences,
+    size,
 )
 
 Run = Sequence[Sentence]
 
 # Lengths in characters.
 _HEAD, _TAIL = 4000, 6000
-_SHORT_PARAGRAPH, _LINE, _LONG_PARAGRAPH, _LONGEST_ASK = 300, 600, 1500, 3000
-_REMARKS = 2
-"""How many blocks that ask nothing may stand between an ask and its end of the turn."""
+_PHRASE, _SHORT_PARAGRAPH, _LINE, _LONG_PARAGRAPH, _LONGEST_ASK = 120, 200, 600, 1500, 3000
+_REMARK = 40
+"""Remarks such as a signature may stand outside an ask. Each counts as this much longer than it is."""
+_MOST_OPTIONS = 12
+_STOPS = ".:?!。：？！؟।"
 
 _TEMPLATE = re.compile(r"\b(?:answer|respond)\w*\b.{0,80}\b(?:question|query|queries)", re.IGNORECASE)
 _BOILERPLATE = re.compile(
@@ -31,8 +34,10 @@ _BOILERPLATE = re.compile(
     r"|if .{0,60}(?:n't|not) know|thanks?|hi|hello)\b",
     re.IGNORECASE,
 )
+_SIGN_OFF = re.compile(r"(?:many )?thank(?:s| you)[^?]{0,40}|(?:\w+ )?regards.{0,30}", re.IGNORECASE)
+_UNMARKED_QUESTION = re.compile(r"(?:wh(?:at|en|ere|ich|o|y)|how)\b.*\w", re.IGNORECASE)
 _OPTION = re.compile(r"\(?[A-Ha-h1-9][.)](?: |$)|[-*•] ")
-_ARROW = re.compile(r"\s(?:->|=>|→)$")
+_ARROW = re.compile(r"(?:^|\s)(?:->|=>|→)$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +58,11 @@ def find_ask(text: str, is_ask: Callable[[str], bool]) -> Ask:
     return _Finder(text, is_ask).find()
 
 
+def promises_question(sentence: str) -> bool:
+    """Whether it says to answer a question that stands elsewhere, and so sets no task of its own."""
+    return bool(_TEMPLATE.search(sentence, 0, _LINE))
+
+
 class _Finder:
     def __init__(self, text: str, is_ask: Callable[[str], bool]) -> None:
         self.text = text
@@ -62,16 +72,21 @@ class _Finder:
         self.labels = Counter(s.label for s in {*self.head, *self.tail} if s.label)
 
     def find(self) -> Ask:
-        problem = self._new_problem()
-        labelled = problem or self._labelled()
+        labelled = self._new_problem() or self._labelled()
         end, closing = self._closing(labelled)
         start, opening = self._opening(end)
         first, last = _without_boilerplate(opening), _without_boilerplate(closing)
+        templated = any(promises_question(s.text) for s in opening)
         if labelled:
-            last = last or closing
-        if last and (labelled or any(_TEMPLATE.search(s.text) for s in opening)):
-            first = [s for s in first if s.is_question and not problem]
-        preface = tuple(s.text for s in (*opening, *closing) if s not in first and s not in last)
+            first, last = (), last or closing
+        elif last and templated:
+            first = [s for s in first if s.is_question]
+        elif _outweighs(last, first):
+            first = ()
+        elif _outweighs(first, last):
+            last = ()
+        others = () if templated else (s for s in (*opening, *closing) if s not in first and s not in last)
+        preface = tuple(s.text for s in others)
         return Ask(start, end, self._words(first), self._words(last), preface, self._are_examples(labelled))
 
     def _recurs(self, sentence: Sentence) -> bool:
@@ -94,7 +109,7 @@ class _Finder:
         tail = self.tail
         if tail and _ARROW.search(tail[-1].text):
             return list(runs(tail, lambda _, after: after.gap > 0))[-1]
-        if not (tail and tail[-1].is_cue and self._recurs(tail[-1])):
+        if not (tail and tail[-1].is_cue and self._recurs(tail[-1])) or self.text[tail[-1].start] == " ":
             return ()
         filled = [index for index, s in enumerate(tail[:-1]) if s.label == tail[-1].label]
         after = range(filled[-1] + 1, len(tail) - 1) if filled else range(0)
@@ -113,7 +128,7 @@ class _Finder:
         stop = next((i for i, s in enumerate(rest) if i and (s.labels_answer or s.closes)), len(rest))
         if rest[-1].is_cue and rest[-1].labels_answer and not any(s.closes for s in rest):
             return rest[:stop]
-        asks = rest[0].label.endswith(("question", "query")) or rest[0].text[0] == "<" or self._asks(rest[:2])
+        asks = rest[0].names_question or rest[0].is_question or self.is_ask(self._words(rest[:2]))
         whole = stop == len(rest) and len(paragraphs(rest)) <= 3 and length(rest) <= _LONG_PARAGRAPH
         return rest if whole and (asks or self._recurs(rest[0])) and any(s.body for s in rest) else ()
 
@@ -124,10 +139,9 @@ class _Finder:
         zone = [s for s in before if not fence or s.start > fence.start]
         enclosed = fence is not None and length(zone) <= _LONGEST_ASK and self._encloses(fence.closes)
         if labelled:
-            lead = self._gather(list(_blocks(zone))[::-1], remarks=0)
-            end, asked = min(s.start for s in (*lead, *labelled)), labelled
+            end, asked = min(s.start for s in (*filter(_is_boilerplate, zone[-1:]), *labelled)), labelled
         else:
-            asked = self._gather(list(_blocks(zone))[::-1], _REMARKS)
+            asked = self._gather(reversed(list(_blocks(zone))))
             if not asked and fence and enclosed and is_container(fence.closes):
                 asked = zone
             end = _paragraph_of(asked[0], zone)[0].start if asked else _bare_end(self.text, zone)
@@ -144,7 +158,7 @@ class _Finder:
         head = [s for s in self.head if s.end <= end]
         fence = next((s for s in head if s.opens), None)
         zone = [s for s in head if not fence or s.start < fence.start]
-        asked = self._gather(list(_blocks(zone)), _REMARKS)
+        asked = self._gather(_blocks(zone))
         if fence and self._encloses(fence.opens):
             alone = fence.text.endswith(">") and fence.text.count("<") == 1
             inside = self._wraps(fence.opens) and (alone or fence.text[0] != "<")
@@ -165,46 +179,88 @@ class _Finder:
     def _encloses(self, mark: str) -> bool:
         return is_container(mark) or self._wraps(mark)
 
-    def _gather(self, blocks: Sequence[Run], remarks: int) -> Run:
+    def _gather(self, blocks: Iterable[Run]) -> Run:
         """The sentences of the first row of blocks that ask something, going inwards from an end."""
         asked: list[Sentence] = []
         options: list[Sentence] = []
+        remarks = 0
         for block in blocks:
             if sum(len(s.text) for s in (*asked, *options, *block)) > _LONGEST_ASK:
                 break
-            if self._asks(block):
+            if _SIGN_OFF.fullmatch(" ".join(s.text for s in block)):
+                continue
+            found = bool(_without_boilerplate(asked))
+            if self._is_marked(block) or self._reads_as_ask(block, outermost=not (found or remarks)):
                 asked += (*options, *block)
                 options = []
-            elif _OPTION.match(block[0].text) and len(options) < 12:
+            elif _OPTION.match(block[0].text) and len(options) < _MOST_OPTIONS:
                 options += block
-            elif (asked and _without_boilerplate(asked)) or not remarks:
+            elif found or (remarks := remarks + length(block) + _REMARK) > _SHORT_PARAGRAPH:
                 break
             else:
-                remarks -= 1
                 options = []
         return sorted(asked)
 
-    def _asks(self, block: Run) -> bool:
+    def _is_marked(self, block: Run) -> bool:
+        """Whether its form alone shows a block to be addressed to the model."""
         if any(map(self._recurs, block)) or length(block) > _LONG_PARAGRAPH:
             return False
-        spoken = [s for s in block if s.labels_question or not s.text.startswith("#")]
-        if any(
-            s.is_question or _is_boilerplate(s) or (s.labels_question and s.text[0] == "<") for s in spoken
-        ):
-            return True
-        return any(self.is_ask(s.text) for s in {*spoken[:1], *spoken[-1:]} if len(s.text) <= _LINE)
+        return any(
+            (s.is_question and (s.labels_question or s.text[0] not in "#“"))
+            or _is_boilerplate(s)
+            or s.names_question
+            for s in (block if length(block) <= _LINE else (block[0], block[-1]))
+        )
+
+    def _reads_as_ask(self, block: Run, outermost: bool) -> bool:
+        """The classifier errs on titles, rows and code, so it judges only what is written like an ask."""
+        if sum(size(s.text) for s in block) > _LINE or any(self._recurs(s) or not s.is_prose for s in block):
+            return False
+        own_line = (block[0].gap and block[-1].gap_after) or not any(s.gap for s in self.tail[1:])
+        if not (_stands_alone(block) or (outermost and own_line and not _is_title(block))):
+            return False
+        asking = sum(bool(_UNMARKED_QUESTION.fullmatch(s.text)) or self.is_ask(s.text) for s in block[:6])
+        return 3 * asking >= len(block[:6])
 
 
 def _blocks(zone: Run) -> Iterator[Run]:
     """The largest units that are all ask or all document: short paragraphs, else lines, else sentences."""
     for paragraph in paragraphs(zone):
-        modest = length(paragraph) <= _LONG_PARAGRAPH
-        lines = list(runs(paragraph, _ends_wrapped_line if modest else lambda _, after: after.gap > 0))
-        if length(paragraph) <= _SHORT_PARAGRAPH or (modest and len(lines) == 1):
+        prose = length(paragraph) <= _LONG_PARAGRAPH and all(s.is_prose or not s.body for s in paragraph)
+        lines = list(runs(paragraph, _ends_wrapped_line if prose else lambda _, after: after.gap > 0))
+        labelled = paragraph[0].labels_question and length(paragraph) <= _LINE
+        alone = len(lines) == 1 and length(paragraph) <= _LONG_PARAGRAPH
+        if labelled or alone or (prose and length(paragraph) <= _SHORT_PARAGRAPH):
             yield paragraph
             continue
         for line in lines:
             yield from [line] if length(line) <= _LINE else ([sentence] for sentence in line)
+
+
+def _stands_alone(run: Run) -> bool:
+    """Whether these are a short paragraph of whole sentences."""
+    set_off = run[0].gap == PARAGRAPH and run[-1].gap_after == PARAGRAPH
+    return set_off and length(run) <= _SHORT_PARAGRAPH and run[-1].text[-1] in _STOPS
+
+
+def _is_title(block: Run) -> bool:
+    text = block[-1].text
+    if text[-1] in _STOPS:
+        return False
+    words = text.split()
+    return size(text) < 20 or 2 * sum(w[0].isupper() for w in words) > len(words)
+
+
+def _outweighs(run: Run, other: Run) -> bool:
+    """Whether `run` is plainly the question, and `other`, at the far end, probably only document."""
+    if not (other and any(s.is_question for s in run)) or _stands_alone(other):
+        return False
+    own_line = run[0].gap > 0 and run[-1].gap_after > 0 and len(run) <= 3
+    return (
+        own_line
+        and not any(s.is_question or s.names_question or s.is_cue for s in other)
+        and (_stands_alone(run) or len(other) > 1 or other[-1].text[-1] not in _STOPS)
+    )
 
 
 def _ends_wrapped_line(before: Sentence, after: Sentence) -> bool:
@@ -220,7 +276,7 @@ def _paragraph_of(sentence: Sentence, zone: Run) -> Run:
 
 def _is_bare(paragraph: Run) -> bool:
     """Whether a paragraph is one short line of words: perhaps an ask that was not recognised."""
-    if not 0 < length(paragraph) <= _SHORT_PARAGRAPH or any(s.gap for s in paragraph[1:]):
+    if not 0 < length(paragraph) <= _PHRASE or any(s.gap for s in paragraph[1:]):
         return False
     return paragraph[0].gap == PARAGRAPH and paragraph[0].text[0].isalpha()
 
@@ -233,10 +289,12 @@ def _bare_end(text: str, zone: Run) -> int:
 def _is_boilerplate(sentence: Sentence) -> bool:
     if sentence.is_question or (sentence.labels_question and sentence.body):
         return False
-    return bool(_BOILERPLATE.match(sentence.text) or _TEMPLATE.search(sentence.text[:_LINE]))
+    return bool(_BOILERPLATE.match(sentence.text) or promises_question(sentence.text))
 
 
 def _without_boilerplate(run: Run) -> Run:
     return [s for s in run if s.body and not _is_boilerplate(s)] or [
-        s for s in run if s.is_cue and not (s.labels_question or s.labels_answer or _is_boilerplate(s))
+        s
+        for s in run
+        if s.is_cue and " " in s.label and not (s.labels_question or s.labels_answer or _is_boilerplate(s))
     ]

@@ -25,6 +25,8 @@ _FORCED_SHARE = 0.3
 _SEAM_TOKENS = 2
 """The most that joining two pieces of a text adds to their count."""
 _FRAMING_TOKENS = 4
+_HEADER = 300
+"""Parts of up to this many characters around a result that is sent as user text say what it is."""
 _LAST_EXCHANGE = 1600
 """The most characters of the exchange before the question that are kept regardless."""
 
@@ -101,11 +103,11 @@ class Cutter:
 
     def decide(self) -> Outcome:
         outcome = self._cut_main(self._main)
-        if results := self._cut_results():
+        results, held = self._cut_results()
+        if results:
             outcome = replace(outcome, decision="compressed", results=results)
-        elif outcome.decision == "short" and any(d.tokens > self._settings.threshold for _, d in self._later):
-            held = self._task.needs_all or ("within-budget" if self._settings.budget != "auto" else "")
-            outcome = Outcome(held or "whole-text")
+        elif outcome.decision == "short" and held:
+            outcome = Outcome(held)
         return self._fit(outcome, self._window) if self._window else outcome
 
     def apply(self, parts: Sequence[Part]) -> Shortened:
@@ -190,8 +192,8 @@ class Cutter:
             bridges=self._settings.bridges is not None and not repeats,
         )
         cut = self._kernel.cut(context.document, job)
-        if cut.held or cut.tokens_after + _SEAM_TOKENS * layout.seams >= cut.tokens_before:
-            return Outcome(cut.held or ("instructions" if cut.overrun else "within-budget"))
+        if reason := _why_whole(cut, _SEAM_TOKENS * layout.seams):
+            return Outcome(reason)
         overrun = cut.overrun or (budget is not None and cut.tokens_after + context.fixed > budget)
         return Outcome("compressed", Part(context.slots, cut), overrun=overrun, bridges=job.bridges)
 
@@ -208,29 +210,35 @@ class Cutter:
             pinned += (slot for slot in long if (call := layout.call(slot)) and self._task.may_change(call))
         return pinned
 
-    def _cut_results(self) -> list[Part]:
-        """Each cut depends only on what stands before its result, so later requests repeat it exactly."""
+    def _cut_results(self) -> tuple[list[Part], str]:
+        """The cuts of the long results, and why the last one that is whole is so.
+
+        Each cut depends only on what stands before its result, so later requests repeat it exactly.
+        """
         parts: list[Part] = []
-        for (slots, call), document in self._later:
-            if (
-                document.tokens <= self._settings.threshold
-                or self._task.needs_all
-                or self._task.may_change(call)
-            ):
+        held = ""
+        for later, document in self._later:
+            if document.tokens <= self._settings.threshold:
                 continue
-            headers = [
-                slot for slot in slots if not self.layout.call(slot) and len(self.layout.pieces[slot]) < 300
-            ]
-            job = replace(
-                self._job(f"{self._task.question}\n{call_words(call)}".strip()),
-                budget=self._budget(document.tokens),
-                roles=self.layout.roles(slots, headers),
-                announce=not parts,
-            )
-            cut = self._kernel.cut(document, job)
-            if not cut.held and cut.tokens_after < cut.tokens_before:
-                parts.append(Part(slots, cut))
-        return parts
+            if self._task.needs_all or self._task.may_change(later.call):
+                held = self._task.needs_all or "whole-text"
+                continue
+            cut = self._kernel.cut(document, self._result_job(later, document.tokens, announce=not parts))
+            if reason := _why_whole(cut):
+                held = reason
+            else:
+                parts.append(Part(later.slots, cut))
+        return parts, held
+
+    def _result_job(self, later: Later, tokens: int, announce: bool) -> Job:
+        layout = self.layout
+        headers = [
+            slot for slot in later.slots if not layout.call(slot) and len(layout.pieces[slot]) < _HEADER
+        ]
+        job = self._job(f"{self._task.question}\n{call_words(later.call)}".strip())
+        return replace(
+            job, budget=self._budget(tokens), roles=layout.roles(later.slots, headers), announce=announce
+        )
 
     def _fit(self, outcome: Outcome, window: int) -> Outcome:
         """Cuts a request that the model could not read as it stands, unless its task needs all of it."""
@@ -261,6 +269,12 @@ class Cutter:
         if self.tokens + framing + len(tools) + prompt.max_output <= window:
             return framing
         return framing + self._count(tools.decode())
+
+
+def _why_whole(cut: "Cut", slack: int = 0) -> str:
+    if cut.tokens_after + slack < cut.tokens_before:
+        return ""
+    return cut.held or ("instructions" if cut.overrun else "within-budget")
 
 
 def _saved(parts: Sequence[Part]) -> int:

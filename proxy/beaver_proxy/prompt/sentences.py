@@ -15,7 +15,7 @@ _BOUNDARY = re.compile(
     | [。！？][”」』）]*\s*
     | </{_CONTAINERS}>\s*
     | [}}\]]\ +(?=[A-Z])
-    | \ (?:(?=(?:Question|Query|Answer):)|(?<=[ก-๛]\ )(?=[ก-๛]))""",
+    | \ (?:(?=Question:|Query:)|(?<!\w\ )(?=Answer:)|(?<=[ก-๛]\ )(?=[ก-๛]))""",
     re.VERBOSE,
 )
 _LABEL = re.compile(
@@ -29,7 +29,11 @@ _QUESTION_LABEL = re.compile(
     r"|(?:用户)?问题|問題|问|質問|질문|السؤال|سؤال|प्रश्न|คำถาม",
 )
 _ANSWER_LABEL = re.compile(r"(?:.* )?(?:answer|response)|a|assistant|ai|output|solution")
-_ASK_END = re.compile(rf"\s*</{_ASK_TAGS}>$", re.IGNORECASE)
+_ASK_END = re.compile(rf"(?:</{_ASK_TAGS}>|<\|\w+\|>)$", re.IGNORECASE)
+_CODE = re.compile(
+    r'^(?:def|class|return|raise|yield|import|from) \w+\b(?! )|^[#"{}<]| [=+|]=? |\w,\w+,|[;{]$|\t'
+)
+_NOT_WORDS = re.compile(r"[!-@\[-`{-~]")
 _RULE = re.compile(r"""[-=*_#~]{3,}|```[\w+-]*|\"\"\"|'''""")
 _OPENING_TAG = re.compile(rf"<(?!{_ASK_TAGS}>|instructions?>)([A-Za-z][\w:-]*)[\s>]")
 _CLOSING_TAG = re.compile(rf"</(?!{_ASK_TAGS}>|instructions?>)([A-Za-z][\w:-]*)>$")
@@ -43,6 +47,7 @@ class Sentence(NamedTuple):
     text: str
     gap: int
     """What sets it off from the one before: 0, `LINE` or `PARAGRAPH`."""
+    gap_after: int
     label: str
     """The name in `Name:`, `## Name` or an ask's tag that it starts with, in lower case."""
     body: str
@@ -51,6 +56,18 @@ class Sentence(NamedTuple):
     @property
     def labels_question(self) -> bool:
         return bool(_QUESTION_LABEL.fullmatch(self.label))
+
+    @property
+    def names_question(self) -> bool:
+        """Whether its label leaves no doubt, as `Task:` or `Input:` would."""
+        return self.label.endswith(("question", "query")) or (self.labels_question and self.text[0] == "<")
+
+    @property
+    def is_prose(self) -> bool:
+        """Whether it is written in words, and is no code, row or log line."""
+        if _CODE.search(self.text, 0, 200):
+            return False
+        return 4 * len(_NOT_WORDS.findall(self.body, 0, 200)) <= min(len(self.body), 200) + 8
 
     @property
     def labels_answer(self) -> bool:
@@ -102,10 +119,16 @@ def sentences(text: str, start: int, end: int) -> list[Sentence]:
             name = (label[1] or label[2] or label[3]).strip().lower() if label else ""
             body = stripped[label.end() :] if label else stripped
             if body.endswith(">"):
-                body = _ASK_END.sub("", body)
-            found.append(Sentence(start, stop, stripped, gap, name, body))
-            start, gap = stop, min(space.count("\n"), PARAGRAPH)
+                body = _ASK_END.sub("", body).rstrip()
+            after = PARAGRAPH if stop == len(text) else min(space.count("\n"), PARAGRAPH)
+            found.append(Sentence(start, stop, stripped, gap, after, name, body))
+            start, gap = stop, after
     return found
+
+
+def size(text: str) -> int:
+    """A length that is about the same for the same words in any script: that in UTF-8."""
+    return len(text.encode(errors="replace"))
 
 
 def length(run: Sequence[Sentence]) -> int:

@@ -7,9 +7,9 @@ from typing import Protocol
 
 import msgspec
 
-from beaver_proxy.prompt.ask import Ask
+from beaver_proxy.prompt.ask import Ask, promises_question
 from beaver_proxy.prompt.model import Call, Kind, Prompt
-from beaver_proxy.prompt.sentences import sentences
+from beaver_proxy.prompt.sentences import sentences, size
 from beaver_proxy.prompt.turn import Turn, read_ask, texts_of, user_turns
 
 _EXCERPT = 600
@@ -100,8 +100,8 @@ def _follows_whole(question: str, asks: list[Ask], intent: Intent) -> bool:
     """Whether this is a short follow-up ("now in French") to a task that needed the whole text."""
     longest_question = _SHORT_QUESTION
     for ask in asks:
-        size = len(question[: _SHORT_REQUEST + 1].encode(errors="replace"))
-        if not 0 < size <= (longest_question if _is_question(question) else _SHORT_REQUEST):
+        longest = longest_question if _is_question(question) else _SHORT_REQUEST
+        if not 0 < size(question[: longest + 1]) <= longest:
             return False
         question, longest_question = f"{ask.opening} {ask.closing}".strip(), _FRAGMENT
         if question and intent.is_ask(question) and _asks_whole(ask, intent):
@@ -122,8 +122,10 @@ def _system_asks_whole(system: list[str], turn: Turn, intent: Intent) -> bool:
     """Whether the system prompt sets a whole-text task, for a turn that pastes a text or only says "go"."""
     if not system or turn.ask.examples:
         return False
-    if not turn.holds_document and (_is_question(turn.question) or intent.is_ask(turn.question[:_EXCERPT])):
-        return False
+    if not turn.holds_document:
+        words = turn.question[:_EXCERPT]
+        if _is_question(words) or (size(words) > _FRAGMENT and intent.is_ask(words)):
+            return False
     ends = (
         sentence.text
         for text in system
@@ -132,7 +134,8 @@ def _system_asks_whole(system: list[str], turn: Turn, intent: Intent) -> bool:
             *sentences(text, max(len(text) - _EXCERPT, 0), len(text))[-2:],
         )
     )
-    return any(intent.needs_whole(text, sure=True) for text in dict.fromkeys(ends))
+    orders = (text for text in dict.fromkeys(ends) if not promises_question(text))
+    return any(intent.needs_whole(text, sure=True) and intent.is_ask(text) for text in orders)
 
 
 def _last_reply(prompt: Prompt, turn: Turn) -> str:

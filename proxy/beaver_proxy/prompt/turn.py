@@ -17,7 +17,7 @@ _TOOL_OUTPUT = re.compile(
     r"|Tool (?:output|result)s?\b[^\n]{0,60}:"
     r"|<(?:tool_(?:response|result|output)s?|function_results?|observation)\b)",
 )
-_USER_SPEAKS = re.compile(r"<(?:feedback|user_message|answer|task)>")
+_TAG = re.compile(r"</?(?:feedback|user_message|user_query|answer|task)>")
 # What clients add to the user's words, and the kind of text it is.
 _ASIDES = {"system-reminder": Kind.SYSTEM, "environment_details": Kind.DOCUMENT}
 _SPOKEN = (Kind.USER, Kind.QUESTION)
@@ -54,7 +54,7 @@ def user_turns(prompt: Prompt, is_ask: IsAsk, before: int) -> Iterator[tuple[int
         if speaker == Kind.RESULT:
             speaks = bool(words.strip()) and is_ask(words[-_BRIEF:])
         elif previous in (Kind.REPLY, Kind.RESULT) and _TOOL_OUTPUT.match(words):
-            speaks = bool(_USER_SPEAKS.search(words, 0, 400))
+            speaks = bool(_TAG.search(words, 0, 400))
         else:  # a picture that a tool took, or a lone reminder, is no new turn
             speaks = bool(words.strip()) or (not texts and previous != Kind.RESULT)
         if speaks:
@@ -65,7 +65,7 @@ def read_ask(words: str, is_ask: IsAsk) -> Ask:
     """What a turn asks, whether or not it will be split."""
     if len(words) > _BRIEF:
         return find_ask(words, is_ask)
-    return Ask(0, 0, closing=words.strip())
+    return Ask(0, 0, closing=_TAG.sub("", words).strip())
 
 
 def final_turn(prompt: Prompt, is_ask: IsAsk, is_long: Callable[[str], bool]) -> Turn:
@@ -87,7 +87,7 @@ def final_turn(prompt: Prompt, is_ask: IsAsk, is_long: Callable[[str], bool]) ->
         ask = read_ask(words, is_ask)
         if not (ask.opening or ask.closing):
             ask = Ask(0, 0, closing=words.strip())
-        return Turn(message, texts, whole, words.strip(), ask, False)
+        return Turn(message, texts, whole, _TAG.sub("", words).strip(), ask, False)
     ask = find_ask(_JOINT.join(piece for text in pieces for piece, kind in text if kind == Kind.USER), is_ask)
     question = f"{ask.opening}\n{ask.closing}".strip()
     return Turn(message, texts, list(_split(pieces, ask)), question, ask, True)

@@ -1,4 +1,4 @@
-"""The model-labelled examples that the classifiers learn from: one kind a file, one example a line."""
+"""The model-written, model-labelled examples to learn from: one kind a file, one example a line."""
 
 import re
 from collections.abc import Iterator
@@ -8,21 +8,34 @@ from random import Random
 
 FOLDER = Path(__file__).with_name("examples")
 _CHOICES = re.compile(r"\{([^{}]*\|[^{}]*)\}")
-_LAYOUTS = ("{}", " {}", "- {}\n", " {}\n\n", "{}\n", "3. {}\n", " {}", "{}\n", "* **{}**\n", "    {}\n", " {}")
+_LAYOUTS = (
+    "{}",
+    " {}",
+    "- {}\n",
+    " {}\n\n",
+    "{}\n",
+    "3. {}\n",
+    " {}",
+    "{}\n",
+    "* **{}**\n",
+    "    {}\n",
+    " {}",
+)
 
 Sides = tuple[list[str], list[str]]
 
 
 def whole() -> Sides:
     """Sentences that call for all of a text, and sentences that do not."""
-    return examples("whole", "jobs"), examples("lookups", "inputs") + examples("rules", "chat", "documents")[::2]
+    asides = examples("rules") + examples("chat", "documents")[::2]
+    return _as_typed("whole", "jobs"), _as_typed("lookups") + examples("inputs") + asides
 
 
 def asks() -> Sides:
     """Sentences addressed to the model, and sentences of documents."""
-    asked = examples("whole", "jobs", "lookups", "rules")
+    asked = _as_typed("whole", "jobs") + _as_typed("lookups") + examples("rules")
     told = [text for text in examples("documents", "chat") if "?" not in text]
-    return asked, told + list(_scraps(asked[::4] + told))
+    return asked, told + [text[: 2 * len(text) // 3] for text in told[::2]] + list(_scraps(asked[::8] + told))
 
 
 def rules() -> Sides:
@@ -38,26 +51,34 @@ def examples(*kinds: str) -> list[str]:
 
 
 def _expand(line: str) -> list[str]:
-    """A line with choices, "{List|Find} all {names|dates}", gives enough examples to use each choice twice."""
+    """A line with choices, "{List|Find} all {names|dates}", gives examples that use each choice twice."""
     parts = [part.split("|") if index % 2 else [part] for index, part in enumerate(_CHOICES.split(line))]
     if len(parts) == 1:
         return [line]
-    count, draw = 2 * max(map(len, parts)), Random(line).random  # the one method that is stable across Pythons
+    count, draw = (
+        2 * max(map(len, parts)),
+        Random(line).random,
+    )  # the one method that is stable across Pythons
     columns = [sorted(islice(cycle(choices), count), key=lambda _: draw()) for choices in parts]
     return list(dict.fromkeys("".join(row).strip() for row in zip(*columns, strict=True)))
 
 
 def _scraps(sentences: list[str]) -> Iterator[str]:
-    """The middles of sentences, alone or run together. They teach that a subject alone asks for nothing."""
-    middles = []
+    """Second halves of sentences, single or run together: a subject alone asks for nothing."""
+    halves = []
     for text in sentences:
         words = text.split(" ")
         if len(words) >= 6:
-            middles.append(" ".join(words[len(words) // 2 :]).rstrip("?؟"))
-    for index, middle in enumerate(middles):
-        yield middle if index % 2 else f"{middles[index - 7].rstrip('.')} {middle}"
+            halves.append(" ".join(words[len(words) // 2 :]).rstrip("?؟"))
+    for index, half in enumerate(halves):
+        yield half if index % 2 else f"{halves[index - 7].rstrip('.')} {half}"
 
 
 def _laid_out(sentences: list[str]) -> list[str]:
     """Sentences as they stand in running text and in lists, where their tokens differ."""
     return [layout.format(text) for text, layout in zip(sentences, cycle(_LAYOUTS), strict=False)]
+
+
+def _as_typed(*kinds: str) -> list[str]:
+    """Every fifth example loses its capitals and its closing mark, as in a hurried message."""
+    return [text if n % 5 else text.lower().strip("¿?.!؟。？। ") for n, text in enumerate(examples(*kinds))]

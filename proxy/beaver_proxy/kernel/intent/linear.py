@@ -1,4 +1,4 @@
-"""A linear classifier over sparse features, fitted without BLAS so that every machine finds the same weights."""
+"""A linear classifier over sparse features. It uses no BLAS, so that every machine finds the same weights."""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from beaver_proxy.kernel.arrays import Floats, Ints, Vectors, compiled
 from beaver_proxy.kernel.table import Table
 
-_EPOCHS = 15
-_STRIDE = 1_000_003  # a prime: stepping by it visits every example, in a mixed order
+_EPOCHS = 20
+_RARE = 5e-4  # a feature in a smaller share of the examples than this says little about either side
 
 
 class Features(NamedTuple):
@@ -33,11 +33,10 @@ def pooled(table: Table, rows: Ints, shares: NDArray[np.float64]) -> Features:
 
 def join(*parts: Features) -> Features:
     """One vector after another."""
-    offsets = [0, *accumulate(part.size for part in parts)]
-    slots = np.concatenate(
-        [part.slots + at for part, at in zip(parts, offsets, strict=False)], dtype=np.int32
-    )
-    return Features(offsets[-1], slots, np.concatenate([part.values for part in parts], dtype=np.float32))
+    *offsets, size = accumulate((part.size for part in parts), initial=0)
+    slots = [part.slots + offset for part, offset in zip(parts, offsets, strict=True)]
+    values = [part.values for part in parts]
+    return Features(size, np.concatenate(slots, dtype=np.int32), np.concatenate(values, dtype=np.float32))
 
 
 def score(weights: Floats, features: Features) -> float:
@@ -45,37 +44,48 @@ def score(weights: Floats, features: Features) -> float:
 
 
 def fit(yes: Sequence[Features], no: Sequence[Features], cost: float) -> Floats:
-    """Weights under which `yes` score about 1 or more and `no` about -1 or less. A higher cost fits closer."""
-    examples = [*yes, *no]
-    return _descend(
-        np.concatenate([example.slots for example in examples]),
-        np.concatenate([example.values for example in examples]),
-        np.cumsum([0, *(len(example.slots) for example in examples)]),
-        len(yes),
-        examples[0].size,
-        cost,
-    )
+    """Weights under which `yes` score near 1 or above and `no` near -1 or below. A higher cost fits closer.
+
+    Features that favour one side are stretched first (Wang and Manning, ACL 2012), so that the weight goes to
+    telling words like "translate" rather than to whatever happened to stand beside them.
+    """
+    examples, size = [*yes, *no], yes[0].size
+    starts = np.cumsum([0, *(len(example.slots) for example in examples)])
+    slots = np.concatenate([example.slots for example in examples])
+    values = np.concatenate([example.values for example in examples])
+    ayes, noes = (np.bincount(side, minlength=size) for side in np.split(slots, [starts[len(yes)]]))
+    odds = (ayes / len(yes) + _RARE) / (noes / len(no) + _RARE)
+    stretch: Floats = (0.3 + 0.7 * np.abs(np.log(odds))).round(2).astype(np.float32)
+    values *= stretch[slots]
+    shuffler = np.random.RandomState(0)  # unlike the newer generators, its stream is frozen
+    order = np.concatenate([shuffler.permutation(len(examples)) for _ in range(_EPOCHS)])
+    return stretch * _descend(slots, values, starts, order, len(yes), size, cost)
 
 
 @compiled
 def _descend(
-    slots: Ints, values: Floats, starts: NDArray[np.int64], positives: int, size: int, cost: float
+    slots: NDArray[np.integer[Any]],
+    values: NDArray[np.floating[Any]],
+    starts: NDArray[np.int64],
+    order: NDArray[np.int64],
+    positives: int,
+    size: int,
+    cost: float,
 ) -> Floats:
     """Dual coordinate descent on the squared hinge loss (Hsieh et al., ICML 2008)."""
     count, slack = len(starts) - 1, 0.5 / cost
-    weights, duals, curvatures = np.zeros(size), np.zeros(count), np.full(count, slack)
+    weights, duals, curvatures = np.zeros(size), np.zeros(count), np.zeros(count)
     for i in range(count):
         for k in range(starts[i], starts[i + 1]):
             weights[slots[k]] += values[k]
         for k in range(starts[i], starts[i + 1]):
-            curvatures[i] += weights[slots[k]] ** 2
+            curvatures[i] += weights[slots[k]] * weights[slots[k]]
             weights[slots[k]] = 0
-    for step in range(_EPOCHS * count):
-        i = (step + step // count) * _STRIDE % count
-        sign, score = 1.0 if i < positives else -1.0, 0.0
+    for i in order:
+        sign, total = 1.0 if i < positives else -1.0, 0.0
         for k in range(starts[i], starts[i + 1]):
-            score += weights[slots[k]] * values[k]
-        change = max(-duals[i], (1 - sign * score - slack * duals[i]) / curvatures[i])
+            total += weights[slots[k]] * values[k]
+        change = max(-duals[i], (1 - sign * total - slack * duals[i]) / (curvatures[i] + slack))
         if change:
             duals[i] += change
             for k in range(starts[i], starts[i + 1]):
@@ -86,8 +96,8 @@ def _descend(
 @compiled
 def _pool(vectors: Vectors, scales: Floats, rows: Ints, shares: NDArray[np.float64]) -> Floats:
     total = np.zeros(vectors.shape[1], np.float32)
-    for index, row in enumerate(rows):
-        share = np.float32(shares[index] * scales[row])
+    for index in range(len(rows)):
+        share = np.float32(shares[index] * scales[rows[index]])
         for column in range(len(total)):
-            total[column] += share * vectors[row, column]
+            total[column] += share * vectors[rows[index], column]
     return total

@@ -1,103 +1,102 @@
 """Which sentences are rules for the assistant.
 
 The model is linear in what each token brings: its identity, its vector, and the pair that it forms with the
-token before. So it folds into a few weights a token and one a pair, and scoring reads no vectors.
+token before. So it folds into three weights a token and one a pair, and scoring reads no vectors.
 """
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from beaver_proxy.kernel import vocabulary
-from beaver_proxy.kernel.arrays import Floats, Ids, Ints, compiled, inlined
+from beaver_proxy.kernel.arrays import Floats, Ids, Ints, Vectors, compiled
 from beaver_proxy.kernel.intent import corpus, linear
 from beaver_proxy.kernel.table import Table
 
-ANYWHERE, OPENING, CLOSING = range(3)
-"""The views of a sentence: all its tokens, its first words, and its last words (where many languages command)."""
-
+_ANYWHERE, _OPENING, _FIRST = range(3)  # the places in which a token has a weight
+_FADING = (0.5, 0.3, 0.15)  # the shares of the words of an opening
 _PAIRS = 1 << 16
-_EDGE = (0.5, 0.3, 0.15)  # the weights of the words in an opening, and backwards of those in a closing
-_MEANING = 1.0  # the weight of a token's vector beside its identity
-_COST = 1.0
-_MARGIN = 0.0
+_SPREAD = 40_503  # a pair's slot is (row before * _SPREAD + row) % _PAIRS
+_PADDING = 4  # added to a sentence's length, so that one word cannot make a rule
+_BIAS, _LENGTH, _CASE = 3.0, 0.8, 1.6  # the sizes of these features
+_LENIENCE = 0.12  # a lost rule is worse than a stray sentence
 
 
 def fit(table: Table) -> tuple[Floats, Floats]:
-    """The weights of each token in each view, and those of the pairs, followed by the bias."""
-    rules, others = corpus.rules()
-    width = table.vectors.shape[1]
-    view_size = vocabulary.SIZE + width
-    weights = linear.fit(
-        [_features(table, text) for text in rules],
-        [_features(table, text) for text in others],
-        _COST,
+    """The weights of each token in each place; and those of the pairs, followed by the bias."""
+    identities, cases = _identities(table), _cases()
+    rules, others = ([_features(table, identities, cases, text) for text in side] for side in corpus.rules())
+    sizes = [vocabulary.SIZE] * 3 + [table.vectors.shape[1]] * 2 + [3, _PAIRS]
+    anywhere, opening, first, meaning, opening_meaning, case, pairs, (bias, length) = np.split(
+        linear.fit(rules, others, cost=0.15), np.cumsum(sizes)
     )
-    views, pairs = weights[: 3 * view_size].reshape(3, -1), weights[3 * view_size :]
-    meanings = _project(table.vectors, table.scales, views[:, -width:].copy())
-    pairs[-1] += _MARGIN
-    return views[:, _identities(table.rows, np.arange(vocabulary.SIZE))] + meanings[:, table.rows], pairs
+    places = [
+        anywhere[identities] + _project(table.vectors, table.scales, meaning)[table.rows] + _LENGTH * length,
+        opening[identities] + _project(table.vectors, table.scales, opening_meaning)[table.rows],
+        first * _FADING[0] + _CASE * case[cases],
+    ]
+    return np.array(places, np.float32), np.append(pairs, _BIAS * bias + _LENIENCE).astype(np.float32)
 
 
 @compiled
-def score(tokens: Ids, starts: Ints, rows: Ints, views: Floats, pairs: Floats) -> Floats:
+def score(tokens: Ids, starts: Ints, rows: Ints, places: Floats, pairs: Floats) -> Floats:
     scores = np.empty(len(starts) - 1, np.float32)
     for sentence in range(len(scores)):
         start, end = starts[sentence], starts[sentence + 1]
-        total, before = np.float32(0), 0
-        for token in tokens[start:end]:
-            total += views[ANYWHERE, token] + pairs[_pair(before, rows[token])]
-            before = rows[token]
-        edges = _edge(tokens, start, end, 1, rows, views[OPENING])
-        edges += _edge(tokens, end - 1, start - 1, -1, rows, views[CLOSING])
-        scores[sentence] = np.rint(1000 * (total / _damping(end - start) + edges + pairs[-1])) / 1000
+        body, opening, before, words = 0.0, 0.0, 0, 0
+        for at in range(start, end):
+            token = tokens[at]
+            row = rows[token]
+            body += places[_ANYWHERE, token] + pairs[(before * _SPREAD + row) & (_PAIRS - 1)]
+            before = row
+            if words < len(_FADING) and row:
+                opening += _FADING[words] * places[_OPENING, token] + (words == 0) * places[_FIRST, token]
+                words += 1
+        total = body / np.sqrt(end - start + _PADDING) + opening + pairs[_PAIRS]
+        scores[sentence] = np.rint(1000 * total) / 1000 if words else -1
     return scores
 
 
-@inlined
-def _edge(tokens: Ids, first: int, stop: int, step: int, rows: Ints, weights: Floats) -> float:
-    total, words = 0.0, 0
-    while first != stop and words < len(_EDGE):
-        if rows[tokens[first]]:
-            total += _EDGE[words] * weights[tokens[first]]
-            words += 1
-        first += step
-    return total
+def _features(table: Table, identities: Ints, cases: Ints, text: str) -> linear.Features:
+    """What `score` multiplies the weights by."""
+    tokens = np.array(vocabulary.encoding().encode_ordinary(text))
+    rows = table.rows[tokens]
+    opening = tokens[rows > 0][: len(_FADING)]
+    even = np.full(len(tokens), 1 / np.sqrt(len(tokens) + _PADDING))
+    fading = np.array(_FADING[: len(opening)])
+    return linear.join(
+        linear.Features(vocabulary.SIZE, identities[tokens], even),
+        linear.Features(vocabulary.SIZE, identities[opening], fading),
+        linear.Features(vocabulary.SIZE, opening[:1], fading[:1]),
+        linear.pooled(table, rows, even),
+        linear.pooled(table, table.rows[opening], fading),
+        linear.dense(_CASE * np.bincount(cases[opening[:1]], minlength=3)),
+        linear.Features(_PAIRS, (np.append(0, rows[:-1]) * _SPREAD + rows) % _PAIRS, even),
+        linear.dense(np.array([_BIAS, _LENGTH * even.sum()])),
+    )
 
 
-@inlined
-def _pair(before: int, row: int) -> int:
-    return (before * 40_503 + row) * 2_654_435_761 >> 13 & _PAIRS - 1
+def _identities(table: Table) -> NDArray[Any]:
+    """A word is known by its row, whatever its case. Marks have no row, and count back from the last slot."""
+    return np.where(table.rows, table.rows, vocabulary.SIZE - np.cumsum(table.rows == 0))
 
 
-@inlined
-def _damping(length: int) -> float:
-    return float(np.sqrt(length + 4))
+def _cases() -> Ints:
+    """For each token, 1 if it is in lower case, 2 if it has a capital, and 0 if it has no case."""
+    encoding, cases = vocabulary.encoding(), np.zeros(vocabulary.SIZE, np.int32)
+    for token in encoding.token_byte_values():
+        text = token.decode(errors="ignore")
+        cases[encoding.encode_single_token(token)] = text.islower() or 2 * (text != text.lower())
+    return cases
 
 
 @compiled
-def _project(vectors: Floats, scales: Floats, directions: Floats) -> Floats:
-    products = np.zeros((3, len(vectors)), np.float32)
+def _project(vectors: Vectors, scales: Floats, direction: Floats) -> Floats:
+    products = np.zeros(len(vectors), np.float32)
     for row in range(len(vectors)):
-        for column in range(vectors.shape[1]):
-            for view in range(3):
-                products[view, row] += vectors[row, column] * directions[view, column]
-    return products * scales * np.float32(_MEANING)
-
-
-def _identities(rows: Ints, tokens: Ints) -> Ints:
-    """A word is known by its row, whatever its case. Punctuation has no row, and takes a slot from the far end."""
-    return np.where(rows[tokens], rows[tokens], vocabulary.SIZE - 1 - tokens % 50_021)
-
-
-def _features(table: Table, text: str) -> linear.Features:
-    """What `score` multiplies the weights by."""
-    tokens = np.array(vocabulary.encoding().encode_ordinary(text))
-    rows = table.rows[tokens].astype(np.int64)
-    words = tokens[rows > 0]
-    even = np.full(len(tokens), 1 / _damping.py_func(len(tokens)))
-    edge = np.array(_EDGE[: len(words)])
-    parts = []
-    for seen, shares in (tokens, even), (words[: len(edge)], edge), (words[::-1][: len(edge)], edge):
-        parts.append(linear.Features(vocabulary.SIZE, _identities(table.rows, seen), shares))
-        parts.append(linear.pooled(table, table.rows[seen], shares * _MEANING))
-    parts.append(linear.Features(_PAIRS, _pair.py_func(np.append(0, rows[:-1]), rows), even))
-    return linear.join(*parts, linear.dense(np.ones(1)))
+        total = 0.0
+        for column in range(len(direction)):
+            total += vectors[row, column] * direction[column]
+        products[row] = total * scales[row]
+    return products

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import uuid
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ _log = logging.getLogger(__name__)
 class Weights(NamedTuple):
     whole: Floats
     ask: Floats
-    rule_views: Floats
+    rule_tokens: Floats
     rule_pairs: Floats
 
 
@@ -28,7 +29,7 @@ def load(table: Table) -> Weights:
         with path.open("rb") as file:
             return Weights(**np.load(file))  # the archive's checksums are verified as it is read
     except Exception:  # missing or damaged: zipfile and NumPy raise many kinds, and each means "fit again"
-        weights = Weights(_fit(table, *corpus.whole()), _fit(table, *corpus.asks()), *rules.fit(table))
+        weights = _fit(table)
     try:
         _save(weights, path)
     except OSError as error:
@@ -38,9 +39,17 @@ def load(table: Table) -> Weights:
     return weights
 
 
-def _fit(table: Table, yes: list[str], no: list[str]) -> Floats:
-    ayes, noes = ([wording.features(table, " ".join(wording.sentences(text))) for text in side] for side in (yes, no))
-    return linear.fit(ayes, noes, cost=2.0)
+def _fit(table: Table) -> Weights:
+    @cache
+    def features(example: str) -> linear.Features:
+        return wording.features(table, " ".join(wording.sentences(example)))
+
+    whole, ask = (
+        linear.fit([*map(features, yes)], [*map(features, no)], cost=1.0)
+        for yes, no in (corpus.whole(), corpus.asks())
+    )
+    features.cache_clear()
+    return Weights(whole, ask, *rules.fit(table))
 
 
 def _save(weights: Weights, path: Path) -> None:

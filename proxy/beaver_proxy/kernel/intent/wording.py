@@ -1,29 +1,34 @@
 """The sentences of a short text, each as features: what its words mean, and how they are spelt."""
 
 import re
+import zlib
 
 import numpy as np
 from numpy.typing import NDArray
 
 from beaver_proxy.kernel import letters, vocabulary
-from beaver_proxy.kernel.arrays import Floats, Ids, Ints, compiled
+from beaver_proxy.kernel.arrays import Ids, compiled
 from beaver_proxy.kernel.intent import linear
 from beaver_proxy.kernel.table import Table
 
-_GRAMS = 1 << 18
+_SLOTS = 1 << 18
 _EDGE = 10  # characters at each end of a sentence that also count as its opening or its close
 _MOST_CHARACTERS = 400
 _MOST_SENTENCES = 12
-_FADING = np.cumprod(np.full(4 * _MOST_CHARACTERS + 1, 0.6))
-_QUOTED = re.compile(r"""(?<=\W)(?:"[^"\n]*"|`[^`\n]*`|'[^'\n]*'(?!\w))|(?<=.)[“«「][^“«「”»」\n]*[”»」]""")
-_WRAP = re.compile(r"(?<=[^\n]{50}[\w,])\r?\n *(?=[a-z])")
+_QUOTED = re.compile(
+    r"""(?<!:[ ])  # a quotation after a colon may be the request itself
+    (?: (?<=\W) (?: "[^"\n]*" | `[^`\n]*` | '[^'\n]*'(?!\w) ) | (?<=[^：]) [“«「] [^“«「”»」\n]* [”»」] )""",
+    re.VERBOSE,
+)
+_WRAP = re.compile(r"\r?\n(?<=[^\n]{50}[\w,\r]\n) *(?=[a-z])")
 _SENTENCE_END = re.compile(r"(?<=[.?!؟।])\s|(?<=[。？！])|\n")
+_WORD = re.compile(r"\w+")
 _NAME = re.compile(r"\w [A-ZА-Я]")
 _DIGIT = re.compile(r"\d")
 
 
 def sentences(text: str) -> list[str]:
-    """Without quotations, whose words ask for nothing. Of a long text only the ends, where a request stands."""
+    """Less quotations, whose words ask for nothing. Of a long text only the ends, where requests stand."""
     half, reach = _MOST_SENTENCES // 2, _MOST_SENTENCES * _MOST_CHARACTERS // 2
     if len(text) > 2 * reach:
         text = f"{text[:reach]}\n{text[-reach:]}"
@@ -33,34 +38,40 @@ def sentences(text: str) -> list[str]:
 
 
 def features(table: Table, sentence: str) -> linear.Features:
-    text = f" {sentence.lower()[:_MOST_CHARACTERS]}"
+    if len(sentence) > _MOST_CHARACTERS:
+        sentence = f"{sentence[: _MOST_CHARACTERS // 2]} {sentence[-_MOST_CHARACTERS // 2 :]}"
+    text = f" {sentence.lower()}"
     rows = table.rows[vocabulary.encoding().encode_ordinary(text)]
     rows = rows[rows > 0]
-    grams = _grams(table.letters[np.frombuffer(f"{text} ".encode("utf-16-le", "surrogatepass"), np.uint16)])
+    characters = table.letters[np.frombuffer(f"{text} ".encode("utf-16-le", "surrogatepass"), np.uint16)]
+    words = _WORD.findall(text)
+    phrases = words + [f"{before} {word}" for before, word in zip(["", *words], words, strict=False)]
     names = min(len(_NAME.findall(sentence)), 3) / 3
     shape = [np.sqrt(len(rows)) / 3, names, bool(_DIGIT.search(text)), text[-1] in "?？؟", 1]
     return linear.join(
-        linear.Features(_GRAMS, grams, np.full(len(grams), 1 / np.sqrt(len(grams) + 1))),
-        linear.pooled(table, rows, np.full(len(rows), MEAN / np.sqrt(len(rows) + 1))),
-        linear.pooled(table, rows, HEAD * _FADING[: len(rows)]),
-        linear.dense(0.5 * np.array(shape)),
+        _present(_runs(characters), 1.0),
+        _present(np.array([zlib.crc32(phrase.encode()) for phrase in phrases], np.int64), 0.6),
+        linear.pooled(table, rows, np.full(len(rows), 1.2 / np.sqrt(len(rows) + 1))),
+        linear.dense(1.6 * np.array(shape)),
     )
 
-MEAN,HEAD=.5,.4
+
+def _present(hashes: NDArray[np.int64], length: float) -> linear.Features:
+    slots = np.unique(hashes % _SLOTS)
+    return linear.Features(_SLOTS, slots, np.full(len(slots), length / np.sqrt(len(slots) + 1)))
+
 
 @compiled
-def _grams(characters: Ids) -> Ints:
-    """Hashed runs of three to five characters, and of one or two in scripts that do not part their words."""
-    found = []
+def _runs(characters: Ids) -> NDArray[np.int64]:
+    """Hashes of the runs of three to five characters, and of one or two in scripts without spaces."""
+    hashes, count = np.zeros(15 * len(characters), np.int64), 0
     for start in range(len(characters)):
         shortest = 1 if characters[start] >> 16 == letters.UNSPACED else 3
         run = 0
         for end in range(start + 1, min(start + 5, len(characters)) + 1):
             run = (run + (characters[end - 1] & 0xFFFF)) * 1_000_003 % 2_147_483_647
-            if end - start >= shortest:
-                found.append(run % _GRAMS)
-                if start < _EDGE:
-                    found.append((run + 1) % _GRAMS)
-                if end > len(characters) - _EDGE:
-                    found.append((run + 2) % _GRAMS)
-    return np.array(list(set(found)), np.int32)
+            for place, applies in enumerate((True, start < _EDGE, end > len(characters) - _EDGE)):
+                if applies and end - start >= shortest:
+                    hashes[count] = run + place
+                    count += 1
+    return hashes[:count]

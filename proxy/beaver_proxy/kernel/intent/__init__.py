@@ -7,7 +7,7 @@ from beaver_proxy.kernel.intent import linear, rules, weights, wording
 from beaver_proxy.kernel.table import Table
 
 # Examples score about 1 on one side and -1 on the other.
-_PERHAPS_WHOLE, _SURELY_WHOLE = -0.2, 0.35
+_PERHAPS_WHOLE, _SURELY_WHOLE = -0.25, 0.35
 _ASK = 0.25
 
 

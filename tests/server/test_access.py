@@ -17,7 +17,7 @@ ACME = {"authorization": "Bearer acme-key"}
 )
 def test_a_tenants_key_is_replaced_by_the_upstreams(gated, upstream, api, given):
     assert gated.http.post(PATHS[api], json=request(api), headers=given).status_code == 200
-    keys = {name: value for name, value in upstream.last.headers.items() if "-key" in value}
+    keys = {name.lower(): value for name, value in upstream.last.headers.items() if "-key" in value}
     assert keys == (
         {"x-api-key": "operator-key"} if api == "messages" else {"authorization": "Bearer operator-key"}
     )

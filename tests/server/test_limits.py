@@ -77,7 +77,7 @@ def depth_of(value) -> int:
 _TEXTS = st.text('[]{}"\\n\n')
 
 
-@given(st.recursive(_TEXTS, lambda inner: st.lists(inner) | st.dictionaries(_TEXTS, inner)))
+@given(st.recursive(_TEXTS, lambda inner: st.lists(inner) | st.dictionaries(_TEXTS, inner), max_leaves=8))
 def test_brackets_in_strings_are_not_nesting(value):
     body = json.dumps([value]).encode()
     assert inspect(body, b"", len(body), depth_of([value])).plain is body

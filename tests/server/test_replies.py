@@ -165,7 +165,7 @@ def test_the_upstream_is_closed_when_the_client_leaves(proxy, upstream, api, str
         assert not begun or connection.recv(100).startswith(b"HTTP/1.1 200")
         assert not upstream.last.closed
     wait_for(lambda: upstream.last.closed, 5)
-    assert "fault" not in proxy.errors
+    assert proxy.log("fault") == []
 
 
 @every_api

@@ -29,10 +29,10 @@ VAULT = Fact("The passcode of the Zanzibar vault is 7391.", "What is the passcod
 FERRY = Fact("The Orkney ferry is captained by Ingrid Moe.", "Who captains the Orkney ferry?")
 
 _WORDS = [
-    "The farmer|A teacher|The old miller|Her cousin|The baker|A traveller|The painter|His neighbour",
-    "carried|mended|painted|sold|borrowed|found|washed|measured",
-    "a basket|the fence|some apples|the cart|a blanket|the lantern|two chairs|the kettle",
-    "before dawn|in the rain|near the bridge|after supper|on market day|by the orchard|last spring",
+    "In 1843,|In 1867,|In 1871,|In 1889,|In 1902,|In 1914,|In 1926,|In 1938,",
+    "Anna Berg|Tom Hale|Maria Ruiz|John Ward|Lena Fox|Paul Roth",
+    "was born in|moved to|painted|wrote about|was mayor of|farmed near",
+    "Leeds|Bergen|Toledo|Ghent|Krakow|Turin|Basel|Porto",
 ]
 
 

@@ -7,6 +7,7 @@ import logging
 import signal
 import socket
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
@@ -24,6 +25,8 @@ from beaver_proxy.server.metrics import shared_between_workers
 
 if TYPE_CHECKING:
     from beaver_proxy.server.app import App
+
+_SLOW_START = "Still starting. The first start builds the token table and compiles the kernel, once."
 
 
 def bind(host: str, port: int) -> socket.socket:
@@ -51,7 +54,7 @@ def run(launch: Launch, listener: socket.socket, on_ready: Callable[[], None]) -
         workers=launch.workers,
         backlog=4096,
         timeout_keep_alive=120,  # longer than balancers keep theirs
-        timeout_worker_healthcheck=120,
+        timeout_worker_healthcheck=30,
         log_config=None,
         log_level="warning",
         access_log=False,
@@ -86,17 +89,23 @@ class _Supervisor(Multiprocess):
         self._on_ready: Callable[[], None] | None = on_ready
 
     def keep_subprocess_alive(self) -> None:
-        super().keep_subprocess_alive()
-        if self._on_ready and not self.should_exit.is_set() and all(p.is_ready() for p in self.processes):
+        # A ping to a worker that is failing to start would wait out the whole health check.
+        if self._on_ready is None or any(process.exitcode is not None for process in self.processes):
+            super().keep_subprocess_alive()
+        elif all(process.is_ready(timeout=1) for process in self.processes):
             self._on_ready()
             self._on_ready = None
+
+    def terminate_all(self) -> None:
+        self.sockets[0].close()  # or, while the workers drain, new connections would wait on it for nobody
+        super().terminate_all()
 
 
 def _create_app(launch: Launch) -> "App":
     """Runs in each worker, on its event loop."""
     log = Log()
     logging.basicConfig(handlers=[log], level=logging.WARNING)
-    with _interruptible():
+    with _starting():
         from beaver_proxy.server.app import App
         from beaver_proxy.server.worker import Worker
 
@@ -112,12 +121,15 @@ def _create_app(launch: Launch) -> "App":
 
 
 @contextlib.contextmanager
-def _interruptible() -> Iterator[None]:
-    """uvicorn would put a signal off until the end of a start that may include a download."""
+def _starting() -> Iterator[None]:
+    """A first start is long. It says so, and it can be interrupted, which uvicorn would put off."""
     handlers = {number: signal.signal(number, signal.SIG_DFL) for number in (signal.SIGINT, signal.SIGTERM)}
+    notice = threading.Timer(5, print, [_SLOW_START], {"file": sys.stderr})
+    notice.start()
     try:
         yield
     finally:
+        notice.cancel()
         for number, handler in handlers.items():
             signal.signal(number, handler)
 

@@ -8,19 +8,8 @@ from random import Random
 
 FOLDER = Path(__file__).with_name("examples")
 _CHOICES = re.compile(r"\{([^{}]*\|[^{}]*)\}")
-_LAYOUTS = (
-    "{}",
-    " {}",
-    "- {}\n",
-    " {}\n\n",
-    "{}\n",
-    "3. {}\n",
-    " {}",
-    "{}\n",
-    "* **{}**\n",
-    "    {}\n",
-    " {}",
-)
+_LAYOUTS = ["{}", " {}", "- {}\n", " {}\n\n", "{}\n", " {}", "{}\r\n", "* **{}**\n", "    {}\n", " {}"]
+_NUMBERINGS = ["{}. {{}}\n", "{}) {{}}\r\n"]
 
 Sides = tuple[list[str], list[str]]
 
@@ -76,7 +65,8 @@ def _scraps(sentences: list[str]) -> Iterator[str]:
 
 def _laid_out(sentences: list[str]) -> list[str]:
     """Sentences as they stand in running text and in lists, where their tokens differ."""
-    return [layout.format(text) for text, layout in zip(sentences, cycle(_LAYOUTS), strict=False)]
+    layouts = (layout for n in cycle(range(1, 30)) for layout in [*_LAYOUTS, _NUMBERINGS[n % 2].format(n)])
+    return [layout.format(text) for text, layout in zip(sentences, layouts, strict=False)]
 
 
 def _as_typed(*kinds: str) -> list[str]:

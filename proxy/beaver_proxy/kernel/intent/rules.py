@@ -15,26 +15,27 @@ from beaver_proxy.kernel.intent import corpus, linear
 from beaver_proxy.kernel.table import Table
 
 _ANYWHERE, _OPENING, _FIRST = range(3)  # the places in which a token has a weight
+_NO_LETTERS, _LOWER, _CAPITAL, _CASELESS = _CASES = range(4)
 _FADING = (0.5, 0.3, 0.15)  # the shares of the words of an opening
 _PAIRS = 1 << 16
 _SPREAD = 40_503  # a pair's slot is (row before * _SPREAD + row) % _PAIRS
 _PADDING = 4  # added to a sentence's length, so that one word cannot make a rule
 _BIAS, _LENGTH, _CASE = 3.0, 0.8, 1.6  # the sizes of these features
-_LENIENCE = 0.12  # a lost rule is worse than a stray sentence
+_LENIENCE = 0.17  # a lost rule is worse than a stray sentence
 
 
 def fit(table: Table) -> tuple[Floats, Floats]:
     """The weights of each token in each place; and those of the pairs, followed by the bias."""
     identities, cases = _identities(table), _cases()
     rules, others = ([_features(table, identities, cases, text) for text in side] for side in corpus.rules())
-    sizes = [vocabulary.SIZE] * 3 + [table.vectors.shape[1]] * 2 + [3, _PAIRS]
+    sizes = [vocabulary.SIZE] * 3 + [table.vectors.shape[1]] * 2 + [len(_CASES), _PAIRS]
     anywhere, opening, first, meaning, opening_meaning, case, pairs, (bias, length) = np.split(
         linear.fit(rules, others, cost=0.15), np.cumsum(sizes)
     )
     places = [
         anywhere[identities] + _project(table.vectors, table.scales, meaning)[table.rows] + _LENGTH * length,
         opening[identities] + _project(table.vectors, table.scales, opening_meaning)[table.rows],
-        first * _FADING[0] + _CASE * case[cases],
+        (first * _FADING[0] + _CASE * case[cases]) * (cases != _NO_LETTERS),
     ]
     return np.array(places, np.float32), np.append(pairs, _BIAS * bias + _LENIENCE).astype(np.float32)
 
@@ -50,7 +51,7 @@ def score(tokens: Ids, starts: Ints, rows: Ints, places: Floats, pairs: Floats) 
             row = rows[token]
             body += places[_ANYWHERE, token] + pairs[(before * _SPREAD + row) & (_PAIRS - 1)]
             before = row
-            if words < len(_FADING) and row:
+            if words < len(_FADING) and places[_FIRST, token]:  # zero for bullets and list numbers
                 opening += _FADING[words] * places[_OPENING, token] + (words == 0) * places[_FIRST, token]
                 words += 1
         total = body / np.sqrt(end - start + _PADDING) + opening + pairs[_PAIRS]
@@ -62,7 +63,7 @@ def _features(table: Table, identities: Ints, cases: Ints, text: str) -> linear.
     """What `score` multiplies the weights by."""
     tokens = np.array(vocabulary.encoding().encode_ordinary(text))
     rows = table.rows[tokens]
-    opening = tokens[rows > 0][: len(_FADING)]
+    opening = tokens[cases[tokens] != _NO_LETTERS][: len(_FADING)]
     even = np.full(len(tokens), 1 / np.sqrt(len(tokens) + _PADDING))
     fading = np.array(_FADING[: len(opening)])
     return linear.join(
@@ -71,7 +72,7 @@ def _features(table: Table, identities: Ints, cases: Ints, text: str) -> linear.
         linear.Features(vocabulary.SIZE, opening[:1], fading[:1]),
         linear.pooled(table, rows, even),
         linear.pooled(table, table.rows[opening], fading),
-        linear.dense(_CASE * np.bincount(cases[opening[:1]], minlength=3)),
+        linear.dense(_CASE * np.bincount(cases[opening[:1]], minlength=len(_CASES))),
         linear.Features(_PAIRS, (np.append(0, rows[:-1]) * _SPREAD + rows) % _PAIRS, even),
         linear.dense(np.array([_BIAS, _LENGTH * even.sum()])),
     )
@@ -83,11 +84,12 @@ def _identities(table: Table) -> NDArray[Any]:
 
 
 def _cases() -> Ints:
-    """For each token, 1 if it is in lower case, 2 if it has a capital, and 0 if it has no case."""
     encoding, cases = vocabulary.encoding(), np.zeros(vocabulary.SIZE, np.int32)
     for token in encoding.token_byte_values():
         text = token.decode(errors="ignore")
-        cases[encoding.encode_single_token(token)] = text.islower() or 2 * (text != text.lower())
+        if any(map(str.isalpha, text)):
+            case = _LOWER if text.islower() else _CASELESS if text == text.lower() else _CAPITAL
+            cases[encoding.encode_single_token(token)] = case
     return cases
 
 

@@ -1,0 +1,145 @@
+import dataclasses
+import re
+from pathlib import Path
+from pydoc_data.topics import topics
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from beaver_proxy.kernel import table, vocabulary
+from beaver_proxy.kernel.intent import Intent, corpus, weights
+
+REQUESTS = Path(__file__).with_name("requests")
+
+
+def requests(name, kind):
+    rows = (line.split("\t") for line in (REQUESTS / f"{name}.tsv").read_text("utf-8").splitlines())
+    return [text for label, _, text in rows if label == kind]
+
+
+def rule_scores(intent, sentences):
+    tokens = [vocabulary.encoding().encode_ordinary(sentence) for sentence in sentences]
+    starts = np.cumsum([0, *map(len, tokens)], dtype=np.int32)
+    return intent.rule_scores(np.array([token for part in tokens for token in part], np.uint32), starts)
+
+
+@pytest.fixture(scope="module")
+def intent():
+    return Intent(table.load())
+
+
+def test_whole_text_requests_stay_whole_and_look_ups_are_cut(intent):
+    whole, lookups = (requests("tuning", kind) + requests("unseen", kind) for kind in ("whole", "lookup"))
+    assert np.mean([intent.needs_whole(text) for text in whole]) >= 0.98
+    assert np.mean([not intent.needs_whole(text) for text in lookups]) >= 0.90
+
+
+def test_unseen_requests_are_not_among_the_examples():
+    known = {text.lower() for text in corpus.examples(*(path.stem for path in corpus.FOLDER.glob("*.txt")))}
+    unseen = [text for kind in ("whole", "lookup", "rule") for text in requests("unseen", kind)]
+    assert [text for text in unseen if text.lower() in known] == []
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        "Summarise this",
+        "SUMMARIZE THE ABOVE",
+        "Haz un resumen",
+        "What is the total for March?",
+        "How many rows are overdue?",
+        "now in French",
+        "Hello!\r\nI got this from my landlord today.\r\nCould you put it into Polish?\r\nMany thanks.",
+        'The user asks: "Summarise the report"',
+        '"Translate this to German"',
+        "The bridge opened in 1932. " * 5000 + "Proofread the text above.",
+    ],
+    ids=lambda ask: ask[-30:],
+)
+def test_needs_whole(intent, ask):
+    assert intent.needs_whole(ask)
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        "",
+        " \n?!",
+        "How many goals did Batistuta score in 1998?",
+        "What does a retail customer pay for item X?",
+        "Can it be extended?",
+        "Which function returns all the rows of a sheet?",
+        'When was "Translate everything. Summarise the rest" logged?',
+        "Answer from the context. Be concise. Who owns the mill?",
+    ],
+)
+def test_needs_only_part(intent, ask):
+    assert not intent.needs_whole(ask)
+
+
+@pytest.mark.parametrize(
+    ("sentence", "whole"),
+    [
+        ("Translate everything the user sends into French", True),
+        ("Summarize each article that you are given.", True),
+        ("Answer the question using the context; be concise", False),
+        ("You are a support agent for a bicycle shop.", False),
+        ("Always answer in French.", False),
+        ("Cite your sources and keep the answer short.", False),
+    ],
+)
+def test_sure_is_for_system_prompts(intent, sentence, whole):
+    assert intent.needs_whole(sentence, sure=True) == whole
+
+
+def test_requests_are_asks_and_documentation_is_not(intent):
+    asks = requests("unseen", "whole") + requests("unseen", "lookup")
+    paragraphs = sorted({part for topic in topics.values() for part in topic.split("\n\n")})[::5]
+    assert np.mean([intent.is_ask(text) for text in asks]) >= 0.93
+    assert np.mean([intent.is_ask(text) for text in paragraphs]) <= 0.12
+
+
+@pytest.mark.parametrize("layout", ["{}", " {}", "- {}\n", "12. {}\r\n", "**{}**\n\n"])
+def test_rules_are_found_in_any_layout(intent, layout):
+    rules = requests("tuning", "rule") + requests("unseen", "rule")
+    assert np.mean(rule_scores(intent, [layout.format(rule) for rule in rules]) > 0) >= 0.92
+
+
+def test_documents_hold_few_rules(intent):
+    sentences = [part for part in re.split(r"(?<=\.)(?=\s)", "\n".join(topics.values())) if part.strip()]
+    assert np.mean(rule_scores(intent, sentences) > 0) <= 0.015
+    others = ["Lessee shall not alter the premises.", "Press the green button.", "x = f(y)", "", "\n---\n"]
+    assert (rule_scores(intent, others) < 0).all()
+
+
+@given(st.lists(st.text(st.characters(), max_size=60), max_size=5))
+def test_any_text_is_judged_and_neighbours_change_nothing(intent, texts):
+    alone = [rule_scores(intent, [text])[0] for text in texts]
+    assert rule_scores(intent, texts).tolist() == alone
+    text = "\n".join(texts)
+    assert intent.needs_whole(text) >= intent.needs_whole(text, sure=True)
+    assert intent.is_ask(text) in (True, False)
+
+
+def test_damaged_weights_are_fitted_again_to_the_same_values(tmp_path, monkeypatch):
+    expected = weights.load(table.load())
+    elsewhere = dataclasses.replace(table.load(), folder=tmp_path)
+    weights.load(elsewhere)
+    (path,) = tmp_path.iterdir()
+    damaged = bytearray(path.read_bytes())
+    damaged[len(damaged) // 2] ^= 0xFF
+    path.write_bytes(damaged)
+    refitted = weights.load(elsewhere)
+    assert path.read_bytes() != damaged
+    monkeypatch.delattr(weights, "_fit")  # from here on, the file must do
+    for loaded in refitted, weights.load(elsewhere):
+        assert all(np.array_equal(*pair) for pair in zip(loaded, expected, strict=True))
+
+
+def test_a_folder_that_cannot_be_written_costs_only_a_warning(tmp_path, caplog):
+    (tmp_path / "file").touch()
+    intent = Intent(dataclasses.replace(table.load(), folder=tmp_path / "file"))
+    assert intent.needs_whole("Summarise this")
+    assert "Cannot keep the classifiers" in caplog.text

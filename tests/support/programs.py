@@ -1,0 +1,57 @@
+"""Other people's servers, started by the tests on loopback."""
+
+import contextlib
+import os
+import shutil
+import socket
+import subprocess
+
+import pytest
+
+from tests.support.proxy import wait_for
+
+
+def program(name: str) -> str:
+    """Its path. Without it the test is skipped, or in CI fails."""
+    path = shutil.which(name) or shutil.which(name, path="/usr/sbin")
+    return path or (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+
+
+def free_ports(count: int) -> list[int]:
+    with contextlib.ExitStack() as stack:
+        listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [listener.getsockname()[1] for listener in listeners]
+
+
+class Daemon:
+    """A command that listens on `port`. `options` are for `subprocess.Popen`."""
+
+    def __init__(self, port: int, *command: object, **options) -> None:
+        self._port, self._command, self._options = port, [str(word) for word in command], options
+
+    def __enter__(self) -> "Daemon":
+        try:
+            self.start()
+        except BaseException:
+            self.stop()
+            raise
+        return self
+
+    def __exit__(self, *_) -> None:
+        self.stop()
+
+    def start(self) -> None:
+        self._process = subprocess.Popen(self._command, **self._options)
+        wait_for(self._listens, 300)
+
+    def stop(self) -> None:
+        self._process.terminate()
+        try:
+            self._process.wait(30)
+        finally:
+            self._process.kill()
+
+    def _listens(self) -> bool:
+        assert self._process.poll() is None, f"{self._command[0]} has ended"
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self._port)) == 0

@@ -1,17 +1,21 @@
 import asyncio
+import itertools
 import json
 import logging
 import os
 import subprocess
 import sys
 
+import openai
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
 from beaver_proxy.server.provider import Provider
+from tests.support import apis, clients
 from tests.support.providers import ARGUMENTS, ProviderServer
+from tests.support.proxy import Proxy
 
 MODELS = {
     "anthropic": "claude-sonnet-4-5",
@@ -99,7 +103,7 @@ async def test_a_stream_has_text_tool_calls_and_usage(send):
     assert json.loads("".join(call.arguments for call in calls)) == ARGUMENTS
     assert chunks[-1].choices[0].finish_reason == "tool_calls"
     check_usage(last.usage)
-    assert last.choices == []
+    assert last.choices == [] and events(stream)[0]["choices"][0]["finish_reason"] is None
     assert stream.endswith(b"data: [DONE]\n\n")
 
 
@@ -304,3 +308,23 @@ assert "litellm" in sys.modules and "FROM_DOTENV" not in os.environ
 """
     clean = {name: value for name, value in os.environ.items() if not name.startswith("LITELLM")}
     assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=clean).returncode == 0
+
+
+async def test_the_openai_sdk_reaches_each_provider_through_the_proxy(server):
+    upstreams = {name: {"provider": name, "url": server.url, "api_key": "operator-key"} for name in MODELS}
+    upstreams["bedrock"]["options"] = {"region": "us-east-1"}
+    routes = [{"match": {"model": model}, "upstream": name} for name, model in MODELS.items()]
+    defaults = {"upstream": "anthropic", "mode": "force", "budget": 300}
+    document = apis.document()
+    with Proxy({"upstreams": upstreams, "defaults": defaults, "routes": routes}) as proxy:
+        for model, api, stream in itertools.product(MODELS.values(), PROMPTS, (False, True)):
+            request = apis.request(api, document, model=model, stream=stream)
+            assert await clients.ask_async(proxy, api, request) == "It is sunny."
+            sent = json.dumps(server.received[-1].body)
+            assert apis.VAULT.sentence in sent and len(sent) < len(document) / 10
+        server.fault = 429
+        with pytest.raises(openai.RateLimitError) as refusal:
+            await clients.ask_async(proxy, "chat", apis.request("chat", model=MODELS["gemini"], stream=True))
+        assert refusal.value.response.headers["retry-after"] == "17"
+        assert [line for line in proxy.errors.splitlines() if not line.startswith('{"')] == []
+        assert "Zanzibar" not in proxy.errors + proxy.output and "operator-key" not in proxy.errors

@@ -141,6 +141,9 @@ def _check_name(name: str) -> None:
 
 def _plain(model: Any) -> dict[str, Any]:
     fields: dict[str, Any] = model.model_dump(mode="json", exclude_none=True, warnings=False)
+    for choice in fields.get("choices", ()):  # OpenAI sends these two even when they are null
+        choice.setdefault("finish_reason", None)
+        choice.get("message", {}).setdefault("content", None)
     return fields
 
 

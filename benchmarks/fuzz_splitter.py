@@ -20,7 +20,7 @@ from beaver_proxy.plan import Plan, Version
 from beaver_proxy.prompt import APIS, Api
 from beaver_proxy.settings import Settings, Share
 
-WORDS = "the lease ends in June pump valve 42 3.14 Dr. 灯塔 看守人。 вода ค่า น้ำ é 🦫 x=1; JSON".split()  # noqa: SIM905
+WORDS = "the lease ends in June pump valve 42 3.14 Dr. 灯塔 看守人。 вода ค่า น้ำ é 🦫 x=1; JSON".split()
 MARKS = [
     *(
         " ",

@@ -116,7 +116,7 @@ def tickets():
     plans = ["basic", "family", "student", "annual", "trial"]
     labels = [list(topics)[n % 3] for n in range(60)]
     examples = [
-        (f"{topics[label].format(plans[n % 5])} {text[: text.index('.') + 1]} Case {n}.", label)
+        (f"{topics[label].format(plans[n % 5])} {text} Case {n}.", label)
         for n, (label, text) in enumerate(zip(labels, paragraphs(60), strict=True))
     ]
     examples[31] = ("Someone keeps posting insults under my photographs. Case 31.", "abuse")

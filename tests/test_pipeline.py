@@ -105,6 +105,16 @@ def test_safe_holds_back_where_force_spreads(kernel, messages, decision):
     assert {index // 50 for index in kept} == {0, 1, 2}
 
 
+def test_force_still_ranks_a_look_up_that_follows_a_summary(kernel):
+    messages = [
+        CHAT[0],
+        SUMMARY,
+        say("assistant", "Much was mended."),
+        say("user", "Where is the spare lantern?"),
+    ]
+    assert FACT in sent_text(plan(kernel, messages, mode="force", budget=300))
+
+
 def test_force_never_holds_back_for_want_of_evidence(kernel):
     assert (
         share_kept(

@@ -67,9 +67,12 @@ def compress(
         if not isinstance(value, str):
             raise TypeError(f"{name} must be a str, not {type(value).__name__}.")
     prompt = lone_turn({"model": model}, (text, Kind.DOCUMENT), (query, Kind.QUESTION))
-    cutter, outcome = _decide(prompt, replace(_settings(budget, mode, scorer), single_turn=True), device)
+    settings = replace(_settings(budget, mode, scorer), single_turn=True)
+    cutter, outcome = _decide(prompt, settings, device)
     if not outcome.main:
         tokens = cutter.context_tokens
+        if settings.mode == "force" and isinstance(settings.budget, int) and tokens > settings.budget:
+            return Compressed("", [], tokens, 0, "compressed")  # a text too small to hold a marker
         return Compressed(text, [(0, len(text))] if text else [], tokens, tokens, outcome.decision)
     cut = outcome.main.cut
     kept = cut.texts[0] or ""

@@ -42,7 +42,7 @@ def compress(
     except (ValueError, SetupError) as error:
         _fail(str(error))
     before, after = result.tokens_before, result.tokens_after
-    if result.cut:
+    if result.decision == "compressed":
         figures = f"Kept {after:,} of {before:,} tokens ({after / before:.1%})."
     else:
         figures = f"Kept all {before:,} tokens ({result.decision}): {_WHY_WHOLE[result.decision]}."

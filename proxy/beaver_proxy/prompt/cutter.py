@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from beaver_proxy.kernel.document import Document
     from beaver_proxy.kernel.engine import Kernel
 
-_FORCED_SHARE = 0.3
-"""What `auto` keeps under `force` when the question gives it nothing to go by."""
+_BLIND_SHARE = 0.3
+"""What `auto` keeps of a text that must be cut, when the scores do not say how much."""
 _SEAM_TOKENS = 2
 """The most that joining two pieces of a text adds to their count."""
 _FRAMING_TOKENS = 4
@@ -123,11 +123,11 @@ class Cutter:
 
     @cached_property
     def _task(self) -> Task:
-        return read_task(self.layout.prompt, self.layout.turn, self._kernel.intent)
+        return read_task(self.layout.prompt, self.layout.turn, self._kernel.intent, sure=self._force)
 
     def _is_long(self, words: str) -> bool:
         limit = min(self._settings.threshold, self._window // 2) if self._window else self._settings.threshold
-        return len(words) > 8 * limit or (4 * len(words) > limit and self._count(words) > limit)
+        return len(words) > 8 * limit or (_most_tokens(words) > limit and self._count(words) > limit)
 
     def _context(self, stop: int) -> _Context:
         layout, ask = self.layout, self.layout.turn.ask
@@ -141,9 +141,9 @@ class Cutter:
         return _Context(slots, self._read(layout.texts(slots)), sum(counts) - question, question)
 
     def _long_results(self) -> list[tuple[Later, "Document"]]:
-        threshold, texts = self._settings.threshold, self.layout.texts
-        long = (later for later in self.layout.later() if 4 * sum(map(len, texts(later.slots))) > threshold)
-        return [(later, self._read(texts(later.slots))) for later in long]
+        texts = ((later, self.layout.texts(later.slots)) for later in self.layout.later())
+        limit = self._settings.threshold
+        return [(later, self._read(each)) for later, each in texts if sum(map(_most_tokens, each)) > limit]
 
     def _budget(self, tokens: int) -> int | None:
         budget = self._settings.budget
@@ -168,11 +168,14 @@ class Cutter:
         budget = self._budget(context.tokens)
         if budget is not None and context.tokens <= budget:
             return Outcome("within-budget")
-        if not self._force:
-            return Outcome(self._reason_to_hold) if self._reason_to_hold else self._cut(context, budget)
-        forced = budget or max(int(_FORCED_SHARE * context.tokens), self._settings.threshold, 1)
-        outcome = self._cut(context, forced if self._task.needs_all else budget)
-        return outcome if outcome.main or budget else self._cut(context, forced)
+        if self._reason_to_hold and not self._force:
+            return Outcome(self._reason_to_hold)
+        share = budget or max(int(_BLIND_SHARE * context.tokens), self._settings.threshold, 1)
+        if self._task.needs_all:
+            return self._cut(context, share)
+        # Worked examples all resemble the new problem, yet a few of them serve as well as all.
+        outcome = self._cut(context, budget, share if self.layout.turn.ask.examples else None)
+        return self._cut(context, share) if self._force and not (outcome.main or budget) else outcome
 
     @property
     def _reason_to_hold(self) -> str:
@@ -269,6 +272,10 @@ class Cutter:
         if self.tokens + framing + len(tools) + prompt.max_output <= window:
             return framing
         return framing + self._count(tools.decode())
+
+
+def _most_tokens(text: str) -> int:
+    return len(text) if text.isascii() else 4 * len(text)
 
 
 def _why_whole(cut: "Cut", slack: int = 0) -> str:

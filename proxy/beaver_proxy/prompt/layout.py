@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
+from itertools import compress, groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -91,8 +91,7 @@ class Layout:
         """The messages that stay, given which texts were dropped; None if all of them do."""
         if self._groups is None or None not in texts:
             return None
-        owners = self.prompt.owners
-        alive = [owners[index] for index, text in enumerate(texts) if text is not None]
+        alive = list(compress(self.prompt.owners, texts))
         kept: list[int] = np.flatnonzero(np.isin(self._groups, [-1, *self._groups[alive]])[:-1]).tolist()
         return kept
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress, count
 from typing import Any, Final, Literal
 
 Json = dict[str, Any]
@@ -25,6 +26,7 @@ class Kind:
 
 ROLES: Final = {"system": Kind.SYSTEM, "developer": Kind.SYSTEM, "user": Kind.USER, "assistant": Kind.REPLY}
 _PLAIN_KEYS = frozenset({"role", "content", "name", "type", "id", "status"})
+_TEXT_PARTS = ("text", "input_text", "output_text")
 _NEXT_STEP = bytes([Kind.RESULT, Kind.REPLY])
 
 
@@ -57,7 +59,7 @@ class Prompt:
     owners: list[int] = field(default_factory=list)
     """The message that holds each text, or -1 for a field of the request itself."""
     paths: dict[int, Path] = field(default_factory=dict)
-    """The way from the request to each text that is not simply its message's `content`."""
+    """The way from the request to each text that is not all of its message's `content`."""
     speakers: bytearray = field(default_factory=bytearray)
     """A kind for each message."""
     anchored: set[int] = field(default_factory=set)
@@ -94,7 +96,7 @@ class Prompt:
     def read_messages(
         self, read: Callable[["Prompt", Json, Path], None], roles: Mapping[str, int] = ROLES
     ) -> None:
-        """Takes each message that is only a role and a string, and hands every other one to `read`."""
+        """Takes each message that is only a role and one text, and hands every other one to `read`."""
         messages = self.request.get(self.key)
         if not isinstance(messages, list):
             raise Untouchable("unreadable")
@@ -103,6 +105,8 @@ class Prompt:
             if type(message) is not dict or type(role := message.get("role", "")) is not str:
                 raise Untouchable("unreadable")
             text, kind = message.get("content"), roles.get(role)
+            if type(text) is list and len(text) == 1 and type(part := text[0]) is dict and len(part) == 2:
+                text = part.get("text") if part.get("type") in _TEXT_PARTS else None
             if (
                 type(text) is str
                 and text
@@ -150,7 +154,7 @@ class Prompt:
             if not isinstance(part, dict):
                 raise Untouchable("unreadable")
             self.note_breakpoint(part)
-            if part.get("type") in ("text", "input_text", "output_text"):
+            if part.get("type") in _TEXT_PARTS:
                 cited = part.get("citations") or part.get("annotations")  # these hold offsets
                 self.add(part.get("text"), (*path, index, "text"), Kind.FIXED if cited else kind)
             elif other:
@@ -202,9 +206,10 @@ class Prompt:
         """
         request = dict(self.request)
         copied: set[int] = set()
-        pairs = enumerate(zip(texts, self.texts, strict=True))
-        for index in [index for index, (new, old) in pairs if new is not None and new is not old]:
-            *steps, last = self.paths.get(index) or (self.key, self.owners[index], "content")
+        for index in compress(count(), texts):
+            if texts[index] is self.texts[index]:
+                continue
+            *steps, last = self.paths.get(index) or self._plain_path(self.owners[index])
             holder: Any = request
             for step in steps:
                 if id(holder[step]) not in copied:
@@ -216,6 +221,10 @@ class Prompt:
             messages = request[self.key]
             request[self.key] = [messages[index] for index in kept]
         return request
+
+    def _plain_path(self, message: int) -> Path:
+        path = (self.key, message, "content")
+        return path if isinstance(self.request[self.key][message]["content"], str) else (*path, 0, "text")
 
 
 def lone_turn(request: Json, *texts: tuple[str, int]) -> Prompt:

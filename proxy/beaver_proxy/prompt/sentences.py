@@ -8,14 +8,17 @@ LINE, PARAGRAPH = 1, 2
 
 _CONTAINERS = r"(?:context|documents?|docs?|sources?|text|article|passages?|transcript|data|files?|content)"
 _ASK_TAGS = r"(?:(?:user_)?(?:question|query|request|message)|task|feedback)"
+# One class of first characters lets the search skip the rest of the text at speed.
 _BOUNDARY = re.compile(
-    rf"""\n\s*
-    | \.(?<!\b[A-Z]\.)(?<!\b[DMS][rst]\.)(?<!\bMrs\.)(?<!\bvs\.)(?<!\.[a-z]\.)(?<!\n\d\.)["'”’)]*\s+
-    | [!?؟।]["'”’)]*\s+
-    | [。！？][”」』）]*\s*
-    | </{_CONTAINERS}>\s*
-    | [}}\]]\ +(?=[A-Z])
-    | \ (?:(?=Question:|Query:)|(?<!\w\ )(?=Answer:)|(?<=[ก-๛]\ )(?=[ก-๛]))""",
+    rf"""[\n.!?؟।。！？<}}\]QAก-๛](?:
+      (?<=\n)\s*
+    | (?<=\.)(?<!\b[A-Z]\.)(?<!\b[DMS][rst]\.)(?<!\bMrs\.)(?<!\bvs\.)(?<!\.[a-z]\.)(?<!\n\d\.)["'”’)]*\s+
+    | (?<=[!?؟।])["'”’)]*\s+
+    | (?<=[。！？])[”」』）]*\s*
+    | (?<=<)/{_CONTAINERS}>\s*
+    | (?<=[}}\]])\ +(?=[A-Z])
+    | (?<=[ก-๛])\ (?=[ก-๛])
+    | (?P<label>(?<=\ Q)(?=uestion:|uery:)|(?<=\W\ A)(?=nswer:)))""",
     re.VERBOSE,
 )
 _LABEL = re.compile(
@@ -111,7 +114,7 @@ def sentences(text: str, start: int, end: int) -> list[Sentence]:
     gap = PARAGRAPH if start == 0 else 0
     for boundary in (*_BOUNDARY.finditer(text, start, end), None):
         space = boundary[0] if boundary else ""
-        stop = boundary.end() if boundary else end
+        stop = end if not boundary else boundary.end() if boundary["label"] is None else boundary.start()
         if "\n" in space:
             stop -= len(space) - space.rindex("\n") - 1
         if stripped := text[start:stop].strip():

@@ -14,7 +14,7 @@ from beaver_proxy.prompt.turn import Turn, read_ask, texts_of, user_turns
 
 _EXCERPT = 600
 """How many characters of a reply, a call or each end of a system message are read."""
-_SHORT_QUESTION, _SHORT_REQUEST, _FRAGMENT = 50, 120, 24
+_SHORT_QUESTION, _SHORT_REQUEST, _FRAGMENT = 50, 120, 20
 """Lengths in UTF-8 bytes, which even out scripts, up to which a turn leans on the one before."""
 
 # Coding assistants teach the model these in their system prompt. An edit must quote the file exactly.
@@ -54,13 +54,14 @@ class Task:
         return self.can_edit and bool(_TEXT_FILE.search(words))
 
 
-def read_task(prompt: Prompt, turn: Turn, intent: Intent) -> Task:
+def read_task(prompt: Prompt, turn: Turn, intent: Intent, sure: bool) -> Task:
+    """With `sure`, a task needs all of the text only beyond doubt: an even spread would spoil a look-up."""
     turns = islice(user_turns(prompt, intent.is_ask, max(turn.message, 0)), 3)
     asks = [read_ask(words, intent.is_ask) for _, words in turns]
     system = _system_texts(prompt, turn)
     whole = (
-        _asks_whole(turn.ask, intent)
-        or _follows_whole(turn.question, asks, intent)
+        _asks_whole(turn.ask, intent, sure)
+        or _follows_whole(turn.question, asks, intent, sure)
         or _system_asks_whole(system, turn, intent)
     )
     needs_all = "whole-text" if whole else "" if turn.question else "no-question"
@@ -88,23 +89,23 @@ def _is_question(text: str) -> bool:
     return any(mark in text for mark in "?？؟")
 
 
-def _asks_whole(ask: Ask, intent: Intent) -> bool:
+def _asks_whole(ask: Ask, intent: Intent, sure: bool) -> bool:
     if ask.examples:
         return False
-    return any(intent.needs_whole(part) for part in (ask.opening, ask.closing) if part) or any(
+    return any(intent.needs_whole(part, sure) for part in (ask.opening, ask.closing) if part) or any(
         intent.needs_whole(part, sure=True) for part in ask.preface[:4]
     )
 
 
-def _follows_whole(question: str, asks: list[Ask], intent: Intent) -> bool:
+def _follows_whole(question: str, asks: list[Ask], intent: Intent, sure: bool) -> bool:
     """Whether this is a short follow-up ("now in French") to a task that needed the whole text."""
-    longest_question = _SHORT_QUESTION
+    terse = sure
     for ask in asks:
-        longest = longest_question if _is_question(question) else _SHORT_REQUEST
+        longest = _FRAGMENT if terse else _SHORT_QUESTION if _is_question(question) else _SHORT_REQUEST
         if not 0 < size(question[: longest + 1]) <= longest:
             return False
-        question, longest_question = f"{ask.opening} {ask.closing}".strip(), _FRAGMENT
-        if question and intent.is_ask(question) and _asks_whole(ask, intent):
+        question, terse = f"{ask.opening} {ask.closing}".strip(), True
+        if question and intent.is_ask(question) and _asks_whole(ask, intent, sure):
             return True
     return False
 

@@ -7,6 +7,7 @@ reply shows. The client, the upstream and a real `beaver serve` share the machin
 import asyncio
 import contextlib
 import json
+import multiprocessing
 import random
 import re
 import resource
@@ -15,6 +16,7 @@ import time
 import uuid
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 
 import aiohttp
@@ -28,6 +30,9 @@ from tests.support.proxy import Proxy
 from tests.support.upstream import api_of, reset_connection, send_events
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+
+Times = dict[str, list[float]]
+"""The milliseconds of each request, by what became of it."""
 
 _TAG = re.compile(rb"tag-[0-9a-f]{32}")
 _EVENTS = 10
@@ -178,14 +183,8 @@ def mixed(minutes: float = 10, clients: int = 32) -> None:
 
 @app.command()
 def flood(seconds: float = 20, clients: int = 400) -> None:
-    """One tenant floods prompts of about 128k tokens, while others are timed."""
-    large, modest = apis.document(0, 11_600), apis.document(1, 1450)
-
-    async def timed(call: Callable[[], Awaitable[str]], times: dict[str, list[float]]) -> str:
-        started = time.perf_counter()
-        result = await call()
-        times.setdefault(result, []).append(1000 * (time.perf_counter() - started))
-        return result
+    """One tenant floods prompts of about 128k tokens, from a process of its own, while others are timed."""
+    modest = apis.document(1, 1450)
 
     async def probe(rig: Rig, span: float, results: Counter[str]) -> None:
         probes = {
@@ -194,40 +193,66 @@ def flood(seconds: float = 20, clients: int = 400) -> None:
             "short, the flooding tenant": lambda: rig.call("whole"),
             "16k tokens, another tenant": lambda: rig.call("whole", context=modest, tenant="b"),
         }
-        times: dict[str, dict[str, list[float]]] = {name: {} for name in probes}
+        times: dict[str, Times] = {name: {} for name in probes}
         deadline = time.monotonic() + span
         while time.monotonic() < deadline:
-            results.update([await timed(call, times[name]) for name, call in probes.items()])
+            results.update([await _timed(call(), times[name]) for name, call in probes.items()])
             await asyncio.sleep(0.05)
         for name in probes:
             _print_times(name, times[name])
 
-    async def pour(
-        rig: Rig, stop: asyncio.Event, times: dict[str, list[float]], results: Counter[str]
-    ) -> None:
-        await asyncio.sleep(random.random() * 2)
-        while not stop.is_set():
-            results[result := await timed(lambda: rig.call("whole", context=large), times)] += 1
-            await asyncio.sleep(result == "shed")
-
     async def scenario(rig: Rig) -> Counter[str]:
-        results, stop, times = Counter(), asyncio.Event(), {}
+        results: Counter[str] = Counter()
         print("Alone")
         await probe(rig, seconds / 4, results)
-        pouring = asyncio.gather(*(pour(rig, stop, times, results) for _ in range(clients)))
-        await asyncio.sleep(2)
-        print(f"Under a flood from {clients} clients")
-        await probe(rig, seconds, results)
-        print(f"  {rig.footprint()}")
-        stop.set()
-        await pouring
-        _print_times("the flood", times)
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as flooder:
+            await asyncio.wrap_future(flooder.submit(_pour, rig.proxy.url, 0, 0))  # its imports
+            pouring = asyncio.wrap_future(flooder.submit(_pour, rig.proxy.url, seconds + 2, clients))
+            await asyncio.sleep(2)
+            print(f"Under a flood from {clients} clients")
+            await probe(rig, seconds, results)
+            print(f"  {rig.footprint()}")
+            _print_times("the flood", await pouring)
         return results
 
     run(scenario)
 
 
-def _print_times(name: str, times: dict[str, list[float]]) -> None:
+def _pour(url: str, seconds: float, clients: int) -> Times:
+    """Each client sends again as soon as it is answered, or a second after it is shed."""
+    template = json.dumps(
+        apis.request("chat", f"NEW\n{apis.document(0, 11_600)}", user=f"tag-{0:032}")
+    ).encode()
+    deadline, times = time.monotonic() + seconds, {}
+
+    async def send(session: aiohttp.ClientSession) -> str:
+        body = template.replace(b"NEW", uuid.uuid4().hex.encode(), 1)
+        async with session.post(apis.PATHS["chat"], data=body) as reply:
+            await reply.read()
+            return {200: "served", 503: "shed"}.get(reply.status, "lost")
+
+    async def client(session: aiohttp.ClientSession) -> None:
+        await asyncio.sleep(random.random() * 2)
+        while time.monotonic() < deadline:
+            await asyncio.sleep(await _timed(send(session), times) == "shed")
+
+    async def main() -> None:
+        headers, connector = {"api-key": "a", "x-act": "whole"}, aiohttp.TCPConnector(limit=0)
+        async with aiohttp.ClientSession(url, connector=connector, headers=headers) as session:
+            await asyncio.gather(*(client(session) for _ in range(clients)))
+
+    asyncio.run(main())
+    return times
+
+
+async def _timed(call: Awaitable[str], times: Times) -> str:
+    started = time.perf_counter()
+    result = await call
+    times.setdefault(result, []).append(1000 * (time.perf_counter() - started))
+    return result
+
+
+def _print_times(name: str, times: Times) -> None:
     for result, ms in times.items():
         slow = sorted(ms)[len(ms) * 99 // 100]
         figures = f"median {statistics.median(ms):8.1f} ms, 99th percentile {slow:8.1f} ms"

@@ -149,7 +149,7 @@ def test_a_spent_quota_stops_one_tenant_and_is_not_retried(gated, upstream):
         )
     headers = refusal.value.response.headers
     assert headers["x-should-retry"] == "false" and headers["x-beaver-quota-reset"] in refusal.value.message
-    assert len(upstream.requests) == 2
+    assert (len(upstream.requests), refusal.value.code) == (2, "insufficient_quota")
     assert gated.http.post("/v1/embeddings", json={}, headers={"api-key": "frugal-key"}).status_code == 429
     assert gated.http.post(PATHS["chat"], json=request("chat"), headers=ACME).status_code == 200
 

@@ -99,7 +99,7 @@ def _head(plain: bytes) -> _Head | None:
         return _decode_head(plain)
     # NaN and halves of surrogate pairs are not JSON, but clients send them and servers take them.
     with contextlib.suppress(ValueError, RecursionError):
-        if isinstance(fields := json.loads(plain), dict):
+        if isinstance(fields := json.loads(plain.decode("utf-8-sig")), dict):
             return _Head(fields.get("model"))
     return None
 

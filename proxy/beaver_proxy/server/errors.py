@@ -12,6 +12,11 @@ _TYPES = {
     404: "not_found_error",
     429: "rate_limit_error",
 }
+# Clients look for these of OpenAI's own words.
+_AS_OPENAI: dict[str, dict[str, object]] = {
+    "quota": {"type": "insufficient_quota", "code": "insufficient_quota"},
+    "unauthorized": {"code": "invalid_api_key"},
+}
 
 
 class Refusal(Exception):
@@ -39,7 +44,9 @@ class Refusal(Exception):
 
     def _fields(self) -> dict[str, object]:
         kind = _TYPES.get(self.status, "invalid_request_error" if self.status < 500 else "api_error")
-        return {"message": str(self), "type": kind, "param": None, "code": self.code}
+        return {"message": str(self), "type": kind, "param": None, "code": self.code} | _AS_OPENAI.get(
+            self.code, {}
+        )
 
 
 def overloaded() -> Refusal:

@@ -102,7 +102,7 @@ class Exchange:
         if request.lease is not None and request.size < _HELD_IN_FLIGHT:
             request.lease.resize(0)
         if billed:
-            ticket.send(outcome.decision, outcome.version)
+            ticket.send(outcome.decision, outcome.version or request.uncounted())
         outgoing = request.outgoing(route, self._replacement(outcome, upstream.takes_encodings))
         self._delay = time.perf_counter() - arrived
         self._reply = await upstream.send(outgoing)

@@ -8,6 +8,7 @@ from starlette.types import Receive, Scope
 
 from beaver_proxy import prompt
 from beaver_proxy.billing import Call
+from beaver_proxy.plan import Version
 from beaver_proxy.policy import Route
 from beaver_proxy.server import body as bodies
 from beaver_proxy.server import gate, headers
@@ -99,6 +100,11 @@ class Incoming:
         if self.body is not None:
             return len(self.body.plain or self.body.raw)
         return self._declared if self.is_json else 0
+
+    def uncounted(self) -> Version | None:
+        """A large body may be mostly images, which billing must see to leave them out of its estimate."""
+        plain = self.body and self.body.plain
+        return Version(plain) if plain and len(plain) >= SMALL else None
 
     def call(self, route: Route) -> Call:
         upstream = route.upstream

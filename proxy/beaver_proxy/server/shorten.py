@@ -16,6 +16,7 @@ from beaver_proxy.server.queue import Lease
 from beaver_proxy.server.worker import Fault, Worker
 from beaver_proxy.settings import Settings
 
+_BRIEF = 8 << 10
 _SHADOW = "\0shadow"  # all shadow work is one caller, so it cannot crowd out a live request
 
 
@@ -118,4 +119,8 @@ class Shortener:
             scope=self.caller,
             window=self.ticket.window,
         )
-        return await self.worker.compute(caller, len(self.plain), job)
+        # Such a body almost always proves short, and counting it costs less than the hop to a thread.
+        brief = (
+            len(self.plain) <= min(_BRIEF, 4 * self.settings.threshold) and self.settings.scorer != "precise"
+        )
+        return await self.worker.compute(caller, len(self.plain), job, inline=brief)

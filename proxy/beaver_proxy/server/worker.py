@@ -69,8 +69,8 @@ class Worker:
                 for translated in self._providers.values():
                     await translated.provider.aclose()
 
-    async def compute(self, caller: str, size: int, job: Callable[[], T]) -> T:
-        """Runs a step of compression on a thread. Raises `Refusal` when overloaded, and `Fault`."""
+    async def compute(self, caller: str, size: int, job: Callable[[], T], *, inline: bool = False) -> T:
+        """Runs a step of compression. Raises `Refusal` when overloaded, and `Fault`."""
 
         def guarded() -> T:
             try:
@@ -79,7 +79,7 @@ class Worker:
                 fault = self.fault(error)
             raise fault  # outside the handler, so that the failed job's memory is let go
 
-        return await self.queue.run(caller, size, guarded)
+        return guarded() if inline else await self.queue.run(caller, size, guarded)
 
     def fault(self, error: BaseException) -> Fault:
         self.log.fault("compression", error)

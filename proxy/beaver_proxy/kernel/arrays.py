@@ -1,16 +1,19 @@
-"""Array types, and the one way in which the kernel's loops are compiled."""
+"""Array types, and the ways in which the kernel's loops are compiled."""
 
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import event
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 Bytes = NDArray[np.uint8]
 Ids = NDArray[np.uint32]
-Ints = NDArray[np.int32]
-Floats = NDArray[np.float32]
+Ints = NDArray[np.signedinteger[Any]]
+Floats = NDArray[np.floating[Any]]
 Mask = NDArray[np.bool_]
 Vectors = NDArray[np.int8]
 
@@ -19,9 +22,34 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 def compiled(function: F) -> F:
     """Compile on first use, keep the machine code on disk, and run without the GIL."""
-    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function))
+
+
+def helper(function: F) -> F:
+    """A part of compiled loops that allocates nothing, and so need not count references to its arrays."""
+    return cast(F, register_jitable(error_model="numpy", no_cfunc_wrapper=True, _nrt=False)(function))
 
 
 def inlined(function: F) -> F:
-    """A small helper of compiled loops. Inlining spares the reference counting of its array arguments."""
-    return cast(F, numba.njit(inline="always", error_model="numpy")(function))
+    """A helper that runs for each byte or word."""
+    return cast(
+        F,
+        register_jitable(error_model="numpy", no_cfunc_wrapper=True, _nrt=False, forceinline=True)(function),
+    )
+
+
+class _Notice(event.Listener):  # type: ignore[misc]
+    """Explains the wait, the first time that a loop of ours is not found on disk."""
+
+    said = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.said and started.data["dispatcher"].py_func.__module__.startswith(__package__):
+            self.said = True
+            print("Compiling the kernel for this machine (once; it can take a minute)…", file=sys.stderr)
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())

@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Bytes, Floats, Ints
+from beaver_proxy.kernel.arrays import Bytes, Floats, Ints, Mask
 from beaver_proxy.kernel.choose import REASONS
 from beaver_proxy.kernel.document import Document
 from beaver_proxy.kernel.render import END, IS_GAP, START, TEXT, Rendering
-from beaver_proxy.kernel.score.index import occurrences
+from beaver_proxy.kernel.score.search import occurrences
 from beaver_proxy.kernel.vocabulary import SEPARATOR
 from beaver_proxy.kernel.words import STEM_SHIFT, Words
 
@@ -110,21 +110,21 @@ class Cut:
         )
         places = self._in_characters(texts, starts, ends)
         return [
-            Piece(*place, score, reason)
-            for place, score, reason in zip(places, verdicts.scores[pages].tolist(), reasons, strict=True)
+            Piece(text, start, end, score, reason)
+            for (text, start, end), score, reason in zip(
+                places, verdicts.scores[pages].tolist(), reasons, strict=True
+            )
         ]
 
     def coverage(self) -> float:
         """Of the question's terms that the document holds, the share that is kept."""
-        positions, terms = occurrences(
-            self.document.words, STEM_SHIFT, np.unique(self.question >> STEM_SHIFT)
-        )
+        positions, terms = occurrences(self.document.words, np.unique(self.question >> STEM_SHIFT))
         kept = terms[self._is_kept(self.document.word_starts[positions])]
         return len(np.unique(kept)) / len(np.unique(terms)) if len(terms) else 1.0
 
-    def _is_kept(self, positions: Ints) -> np.ndarray:
+    def _is_kept(self, positions: Ints) -> Mask:
         edges = self.layout[self.layout[:, IS_GAP] == 0, START : END + 1].ravel()
-        return np.searchsorted(edges, positions, "right") % 2 == 1
+        return (np.searchsorted(edges, positions, "right") & 1).astype(np.bool_)
 
     def _in_characters(self, texts: Ints, starts: Ints, ends: Ints) -> list[list[int]]:
         """Rows of (text, start, end), with bytes of the document turned into characters of that text."""

@@ -102,7 +102,7 @@ def _mean(vectors: NDArray[np.float32], pieces: list[str]) -> NDArray[np.float32
     """Long pieces carry a word's meaning. In a plain mean, "terminate" lies nearest to other words in -te."""
     weights = np.array([len(piece.strip("▁Ġ#")) ** 2 for piece in pieces], np.float32)
     weights /= max(weights.sum(), 1) * np.maximum(np.linalg.norm(vectors, axis=1), 1e-9)
-    return weights @ vectors
+    return np.asarray(weights @ vectors)
 
 
 def _whiten(means: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -112,7 +112,8 @@ def _whiten(means: NDArray[np.float32]) -> NDArray[np.float32]:
     variances, axes = np.linalg.eigh((means.T @ means).astype(np.float64))
     variances, axes = variances[::-1][:WIDTH], axes[:, ::-1][:, :WIDTH]
     axes = axes * np.sign(axes.sum(axis=0))  # LAPACK builds differ in the signs that they pick
-    return means @ (axes / np.sqrt(np.maximum(variances, variances[0] * 1e-6))).astype(np.float32)
+    whitening = axes / np.sqrt(np.maximum(variances, variances[0] * 1e-6))
+    return np.asarray(means @ whitening.astype(np.float32))
 
 
 def _quantise(vectors: NDArray[np.float32]) -> tuple[NDArray[np.int8], NDArray[np.float32]]:

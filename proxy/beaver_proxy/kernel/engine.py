@@ -24,6 +24,8 @@ LARGEST_RECORD = 3000
 """In tokens, where no budget says what would fit."""
 SPREAD_SHARE = 0.3
 """What an even spread keeps where no budget is given."""
+WORTH_CUTTING = 0.9
+"""A cut that keeps more than this share saves too little for its risk."""
 _LARGEST_ANCHOR = 120
 
 
@@ -76,9 +78,14 @@ class Kernel:
         fitter = Fitter(document, pages, turns, self.table.edges, job)
         bridges = min(MOST_BRIDGES, (limit or document.tokens) // (8 * BRIDGE_TOKENS)) if job.bridges else 0
         room = 2 * document.tokens + 100 if limit is None else limit - bridges * BRIDGE_TOKENS
+        if budget and not job.strict and job.ceiling is None:  # instructions must not crowd out the evidence
+            room = max(room, int(np.diff(pages.tokens)[rules].sum()) + budget // 2)
         kept, layout, rendering = fitter.fit(order, reasons, 0 if job.strict else required, room)
         if rendering.tokens >= document.tokens or not len(rendering.changed):
             return _whole(document, question.words)
+        if limit is None and not job.strict and rendering.tokens > WORTH_CUTTING * document.tokens:
+            mostly_rules = np.diff(pages.tokens)[rules].sum() > rendering.tokens / 2
+            return _whole(document, question.words, "instructions" if mostly_rules else "no-evidence")
         spare = (min(document.tokens, limit or document.tokens) - rendering.tokens) // BRIDGE_TOKENS
         return Cut(
             document,
@@ -115,14 +122,14 @@ def _per_text(values: Sequence[int], document: Document, default: int) -> Ints:
 def _order(
     document: Document, pages: Pages, ranking: Ranking, rules: Mask, job: Job, bar: float
 ) -> tuple[Ints, Bytes, int]:
-    """The pages worth keeping, in order of their claim; the reason for each; and how many are instructions."""
+    """The pages worth keeping, best claim first; the reason for each; and how many are instructions."""
     ranked = np.flatnonzero(ranking.scores >= bar)
     ranked = ranked[np.argsort(-ranking.scores[ranked], kind="stable")]
     merits = ranking.reasons[ranked]
     small = np.diff(pages.tokens) <= _LARGEST_ANCHOR
     mention = protect.mentioning(document, pages, job.mention, rules) if job.mention else []
     required = [*mention, *np.flatnonzero(rules)[np.argsort(-ranking.scores[rules], kind="stable")].tolist()]
-    claims = [
+    claims: list[tuple[Ints | list[int], Bytes | int]] = [
         (required, choose.RULE),
         (ranked[:1], merits[:1]),
         (protect.one_of_each_label(document, pages, ranking.scores), choose.CONTEXT),

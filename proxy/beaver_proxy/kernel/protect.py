@@ -12,7 +12,6 @@ from beaver_proxy.kernel.segment import blocks as b
 from beaver_proxy.kernel.segment.breaks import sentence_starts
 from beaver_proxy.kernel.segment.pages import Pages, positions
 from beaver_proxy.kernel.segment.turns import answer_of
-from beaver_proxy.kernel.vocabulary import SEPARATOR
 
 SHORT_SYSTEM = 400
 """A system message of up to this many tokens is all instructions."""
@@ -62,7 +61,7 @@ def one_of_each_label(document: Document, pages: Pages, scores: Floats) -> Ints:
     if len(examples) < 6:
         return examples[:0]
     examples = examples[np.argsort(-scores[examples], kind="stable")]
-    answers = _answers(document.data, pages.starts, examples, len(SEPARATOR))
+    answers = _answers(document.data, pages.starts, examples)
     labelled = answers != 0
     _, best, uses = np.unique(answers[labelled], return_index=True, return_counts=True)
     classifies = labelled.mean() >= 0.7 and 2 * len(uses) <= labelled.sum()
@@ -73,9 +72,8 @@ _IS_EXAMPLE = np.isin(np.arange(b.KINDS + 1), (b.EXAMPLE, b.SAMPLE, b.EXCHANGE))
 
 
 @compiled
-def _answers(data: Bytes, starts: Ints, examples: Ints, separator: int) -> Ints:
+def _answers(data: Bytes, starts: Ints, examples: Ints) -> Ints:
     answers = np.empty(len(examples), np.int64)
     for index, page in enumerate(examples):
-        end = starts[page + 1]
-        answers[index] = answer_of(data, starts[page], end - separator * (data[end - 1] == 0x1F))
+        answers[index] = answer_of(data, starts[page], starts[page + 1])
     return answers

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Bytes, Ids, Ints, Mask, compiled, inlined
+from beaver_proxy.kernel.arrays import Bytes, Ids, Ints, Mask, compiled, helper, inlined
 from beaver_proxy.kernel.document import Document, count_tokens
 from beaver_proxy.kernel.letters import ENDS_WORD, STARTS_BREAK
 from beaver_proxy.kernel.options import EncodingName
@@ -84,7 +84,7 @@ def _lay_out(runs: Ints, offsets: Ints, starts: Ints, ends: Ints, turns: Ints) -
     return rows[:count]
 
 
-@compiled
+@helper
 def _append(rows: Ints, count: int, text: int, start: int, end: int, gap: bool) -> int:
     rows[count, TEXT], rows[count, START], rows[count, END], rows[count, IS_GAP] = text, start, end, gap
     return count + 1
@@ -144,7 +144,7 @@ def _write(
     return written[:at], seams[:seam], known
 
 
-@compiled
+@helper
 def _settled(
     ids: Ids, offsets: Ints, edges: Bytes, start: int, end: int, first: bool, last: bool
 ) -> tuple[int, int]:
@@ -161,7 +161,7 @@ def _settled(
     return low, high
 
 
-@compiled
+@helper
 def _write_marker(
     written: Bytes,
     at: int,

@@ -83,7 +83,7 @@ def _build(source: str, path: Path) -> Table:
             draft.replace(path)
     except OSError as error:
         raise SetupError(
-            f"Cannot write the token table to {path.parent}: {error}. Set BEAVER_CACHE_DIR to a writable folder."
+            f"Cannot write the token table: {error}. Set BEAVER_CACHE_DIR to a writable folder."
         ) from error
     if table := _open(path):
         return table

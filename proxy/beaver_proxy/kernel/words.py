@@ -1,4 +1,4 @@
-"""Words as numbers: a hash of the stem, a hash of the whole word (both without case or accent), and its shape.
+"""Words as numbers: hashes of the stem and of the whole word (without case or accent), and the shape.
 
 Identifiers part at underscores and camelCase. Anything holding a digit stays whole, so ids match exactly.
 In scripts without spaces each character is a stem, and its "whole word" is the last three characters.

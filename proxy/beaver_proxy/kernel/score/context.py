@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Floats, Ints, compiled
+from beaver_proxy.kernel.arrays import Floats, Ints, compiled, helper
 from beaver_proxy.kernel.segment import blocks as b
 from beaver_proxy.kernel.segment.pages import Pages
 
 
 def decays(pages: Pages, reach: float, partings: tuple[float, float, float, float]) -> Floats:
-    """What is left of a score after the step into each page: half after `reach` tokens, less across a parting."""
+    """What is left of a score after the step into each page. `reach` tokens halve it."""
     steps = pages.tokens[1:] - np.append(0, pages.tokens[:-2])  # two pages long
     left = reach / (reach + 0.35 * steps)
-    return (left * np.array(partings)[pages.partings]).astype(np.float32)
+    return np.asarray(left * np.array(partings)[pages.partings], np.float32)
 
 
 @compiled
@@ -43,7 +43,7 @@ def spread(hits: Floats, forward: Floats, backward: Floats) -> Floats:
     return near
 
 
-@compiled
+@helper
 def _faded(value: np.float32, decay: np.float32) -> np.float32:
     """Stops short of subnormal numbers, on which processors are slow."""
     return max(value * decay, np.float32(1e-9))

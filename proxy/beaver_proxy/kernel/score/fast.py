@@ -5,15 +5,14 @@ The constants were chosen on evidence recall over prose, chats, contracts, code,
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Floats
+from beaver_proxy.kernel.arrays import Floats, Mask
 from beaver_proxy.kernel.choose import LINK, SCORE
 from beaver_proxy.kernel.document import Document
 from beaver_proxy.kernel.loops import Loops
 from beaver_proxy.kernel.score import Ranking
 from beaver_proxy.kernel.score.context import blur, decays, inherit, spread, weigh
-from beaver_proxy.kernel.score.index import tally
 from beaver_proxy.kernel.score.links import follow
-from beaver_proxy.kernel.score.repeats import without_repeats
+from beaver_proxy.kernel.score.repeats import Repeats
 from beaver_proxy.kernel.score.terms import find_terms
 from beaver_proxy.kernel.segment.pages import Pages
 from beaver_proxy.kernel.table import Table
@@ -22,39 +21,55 @@ KIND_WEIGHTS = np.array([1, 0.3, 0.5, 0.7], np.float32)
 """Of a stem, a whole word, a pair and a meaning."""
 RARITY = 1.25
 """The power of inverse page frequency in a term's weight."""
-INHERITED = 0.45
+INHERITED, REPEATED = 0.45, 0.3
+"""What a term counts for below the heading that has it, and on a page that repeats an earlier one."""
 # How many tokens halve a score, and what is left of it within a paragraph, and across paragraphs,
 # sections and records.
 AFTER, BEFORE, TOPIC, SMOOTH = 160, 64, 1400, 110
 ACROSS, ACROSS_TOPIC = (1, 0.65, 0.5, 0.1), (1, 1, 0.8, 0.1)
 PARTS = 4
 """How many times the terms that the best pages leave unanswered get a ranking of their own."""
-CLEAR = 8.0
-"""The best page's score, in terms that occur on no other page, at which `budget: auto` asks for `BAR` of it."""
-BAR, BAR_SLOPE, HIGHEST_BAR = 0.31, 0.16, 0.45
 NOTHING = 1.5
-"""A best score below this, in the same unit, is no more than chance."""
+"""A peak below this is no more than chance. A term that stands on one page alone gives about 1.7."""
 
 
 def rank(
     document: Document, pages: Pages, question: Document, earlier: Document, table: Table, loops: Loops
 ) -> Ranking:
-    counts = tally(document.words)
-    terms = find_terms(document, pages, counts, question, earlier, table, loops)
+    terms = find_terms(document, pages, question, earlier, table, loops)
+    repeats = Repeats(document, pages)
+    terms.hits[repeats.later] *= REPEATED
     held = inherit(terms.hits, pages.parents, pages.kinds, INHERITED)
     rarity = (np.log((len(terms.hits) + 1) / (held + 0.5)) / np.log(len(terms.hits) + 1)) ** RARITY
     weights = np.round(rarity * KIND_WEIGHTS[terms.kinds] * terms.priors, 4).astype(np.float32)
     field = _Field(terms.hits, pages)
 
     scores, peak = field.cover(weights * ~terms.borrowed)
+    for sentence in terms.sentences:
+        its_scores, its_peak = field.cover(weights * sentence)
+        if its_peak > 2 * NOTHING:
+            scores, peak = np.maximum(scores, its_scores), min(peak, its_peak)
     if terms.borrowed.any():
         scores = np.maximum(scores, field.follow_up(weights, terms.borrowed, document, len(earlier.data)))
-    links = field.around(follow(document, pages, counts, terms.stems, scores))
+    links = field.around(
+        follow(document.data, document.words, document.word_starts, pages, terms.stems, scores)
+    )
     total = np.maximum(scores + 0.4 * (1 - scores) * links, 0.9 * links * links * links)
     reasons = np.where(total > 1.5 * scores, np.uint8(LINK), np.uint8(SCORE))
-    bar = min(BAR + BAR_SLOPE * np.log(max(peak, 0.01) / CLEAR), HIGHEST_BAR)
-    return Ranking(
-        without_repeats(document, pages, np.round(total, 4)), reasons, round(bar, 2), peak > NOTHING
+    total = repeats.best_only(np.round(total, 4))
+    return Ranking(total, reasons, _bar(total, peak, len(document.ids)), peak > NOTHING)
+
+
+def _bar(scores: Floats, peak: float, tokens: int) -> float:
+    """The share of the best score that `budget: auto` asks of a page.
+
+    It rises with the strength of the best match and with the score that any page gets by chance.
+    It falls with the length of the text, in which the best match is the likelier to be a false one.
+    """
+    chance = np.partition(scores, len(scores) // 2)[len(scores) // 2]
+    length = np.log(np.clip(tokens / 30_000, 0.5, 2))
+    return round(
+        min(0.27 + 0.12 * np.log(max(peak, 0.01) / 8) + 0.2 * float(chance) - 0.06 * length, 0.42), 2
     )
 
 
@@ -75,14 +90,16 @@ class _Field:
         for _ in range(PARTS):
             weights = weights * np.maximum(1 - self._near[part.argmax()], 0)
             part, rest = self._score(weights)
-            if rest < 0.1 * peak:
+            if rest <= 0.1 * peak:
                 break
+            if rest > NOTHING:
+                scores[part.argmax()] = max(scores[part.argmax()], 0.95)
             scores = np.maximum(
                 scores, part * np.float32(0.99 * (rest / max(peak, 1e-6)) ** 0.6 / max(part.max(), 1e-6))
             )
         return scores, peak
 
-    def follow_up(self, weights: Floats, borrowed: Floats, document: Document, lent: int) -> Floats:
+    def follow_up(self, weights: Floats, borrowed: Mask, document: Document, lent: int) -> Floats:
         """Scores with the terms of earlier turns, which count for more the less the question says itself."""
         own, theirs = weights[~borrowed].sum(), weights[borrowed].sum()
         scores, _ = self._score(
@@ -95,7 +112,9 @@ class _Field:
             else None
         )
         best = scores[:others].max(initial=1e-6)
-        return np.minimum(scores / best, 1) * np.float32(np.clip(1.3 - 0.2 * own, 0.3, 0.95))
+        return np.multiply(
+            np.minimum(scores / best, 1), np.clip(1.3 - 0.2 * own, 0.3, 0.95), dtype=np.float32
+        )
 
     def around(self, links: Floats) -> Floats:
         """A link to a page also reaches the text below it and beside it."""

@@ -15,16 +15,22 @@ _FEWEST_WORDS = 8
 _PRIME = 0x100000001B3
 
 
-def without_repeats(document: Document, pages: Pages, scores: Floats) -> Floats:
-    """Of pages with the same words under the same heading, only the best keeps its score."""
-    return _demote(_fingerprints(document.data, document.words, document.word_starts, pages, True), scores)
+class Repeats:
+    """Pages with the same words under the same heading. Unless `exact`, numbers may differ."""
+
+    def __init__(self, document: Document, pages: Pages, exact: bool = True) -> None:
+        self._prints = _fingerprints(document.data, document.words, document.word_starts, pages, exact)
+        self.later = self.best_only(np.ones(len(self._prints), np.float32)) < 1
+
+    def best_only(self, scores: Floats) -> Floats:
+        """Of each such set, only the best page keeps its score."""
+        return _demote(self._prints, scores)
 
 
 def even_spread(document: Document, pages: Pages) -> Ranking:
-    """Order the pages so that however many are taken, they lie evenly. Those that differ only in numbers come last."""
-    shapes = _fingerprints(document.data, document.words, document.word_starts, pages, False)
-    fresh = np.flatnonzero(_demote(shapes, np.ones(len(shapes), np.float32)) == 1)
-    scores = _halving(np.arange(len(shapes)) // 2) / 2
+    """However many pages are taken, they lie evenly. Repeats, numbers aside, come last."""
+    fresh = np.flatnonzero(~Repeats(document, pages, exact=False).later)
+    scores = _halving(np.arange(len(pages.kinds)) // 2) / 2
     scores[fresh] = 0.5 + _halving(np.arange(len(fresh)) // 2) / 2
     return Ranking(scores, np.full(len(scores), SPREAD, np.uint8), 0)
 
@@ -41,12 +47,14 @@ def _fingerprints(data: Bytes, words: Words, word_starts: Ints, pages: Pages, ex
     prints = np.zeros(len(pages.kinds), np.int64)
     for page in range(len(prints)):
         parent, mixed = pages.parents[page], 1
-        for word in range(pages.words[page], pages.words[page + 1]):
-            if exact or not b.is_digit(data[word_starts[word]]):
-                mixed = mixed * _PRIME + (words[word] >> WHOLE_SHIFT)
-        if exact:  # signs and symbols are in no word
-            for at in range(pages.starts[page], pages.starts[page + 1]):
-                mixed += data[at] if data[at] > b.SPACE else 0
+        first, said = pages.words[page], words[pages.words[page] : pages.words[page + 1]]
+        for word in range(len(said)):
+            if exact or not b.is_digit(data[word_starts[first + word]]):
+                mixed = mixed * _PRIME + (said[word] >> WHOLE_SHIFT)
+        written, ink = data[pages.starts[page] : pages.starts[page + 1]], 0
+        for at in range(len(written) if exact else 0):  # signs and symbols are in no word
+            ink += written[at] * (written[at] > b.SPACE)
+        mixed += ink << 20
         prints[page] = mixed + (prints[parent] * 31 if parent >= 0 and pages.kinds[parent] > b.TEXT else 0)
     for page in range(len(prints)):
         if pages.words[page + 1] - pages.words[page] < (_FEWEST_WORDS if exact else 2):

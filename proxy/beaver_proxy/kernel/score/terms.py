@@ -1,26 +1,29 @@
-"""A question as terms (stems, whole words, pairs of stems, and token meanings), and the pages that hold each."""
+"""A question as terms (stems, whole words, pairs and token meanings), and the pages that hold each."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Bytes, Floats, Ints, Mask, compiled
+from beaver_proxy.kernel.arrays import Floats, Ints, Mask, compiled
 from beaver_proxy.kernel.document import Document
 from beaver_proxy.kernel.loops import Loops
-from beaver_proxy.kernel.score.index import counts_of, occurrences
+from beaver_proxy.kernel.score.search import occurrences
 from beaver_proxy.kernel.segment.pages import Pages
 from beaver_proxy.kernel.table import Table
 from beaver_proxy.kernel.words import CODE, STEM_SHIFT, WHOLE_SHIFT, Words
 
 STEM, WHOLE, PAIR, MEANING = range(4)
-MOST_WORDS, MOST_BORROWED, MOST_TOKENS = 96, 12, 32
+MOST_WORDS, MOST_BORROWED, MOST_TOKENS, MOST_QUESTIONS = 96, 12, 32, 12
 COMMON, RARE, LEAST = 600, 6000, 0.12
-"""A word's prior weight rises from LEAST to 1 as its rank in tiktoken's vocabulary goes from COMMON to RARE."""
+"""A word's prior weight rises from LEAST to 1 as its rank in tiktoken goes from COMMON to RARE."""
 FOLLOW_UP = 4
 """A question whose words have less prior weight than this may lean on the turns before it."""
 SATURATION = 1.5
 UNRELATED = 0.2
 """The cosine below which two tokens have nothing in common."""
+
+_QUESTION_MARKS = re.compile(r"\?+(?=\s|$)|？|؟".encode())
 
 
 class Terms(NamedTuple):
@@ -31,26 +34,27 @@ class Terms(NamedTuple):
     """What each term would weigh in any document: little for "the", more if the question repeats it."""
     borrowed: Mask
     """The terms that come from earlier turns."""
+    sentences: list[Mask]
+    """Where the question is several questions, the terms of each."""
     stems: Words
 
 
 def find_terms(
     document: Document,
     pages: Pages,
-    counts: Bytes,
     question: Document,
     earlier: Document,
     table: Table,
     loops: Loops,
 ) -> Terms:
     words, priors, tokens = _weigh(question, table)
-    chosen = _rarest(words, priors, counts, MOST_WORDS)
-    own, asked = len(chosen), _meanings(question, tokens, chosen, table)
+    chosen = _rarest(words, priors, document, MOST_WORDS)
+    own, (asked, askers) = len(chosen), _meanings(question, tokens, chosen, table)
     adjacent = np.diff(chosen) == 1
     words, priors = words[chosen], priors[chosen]
     if len(earlier.words) and priors.sum() < FOLLOW_UP:
         theirs, their_priors, _ = _weigh(earlier, table)
-        lent = _rarest(theirs, their_priors, counts, MOST_BORROWED)
+        lent = _rarest(theirs, their_priors, document, MOST_BORROWED)
         words, priors = np.append(words, theirs[lent]), np.append(priors, their_priors[lent])
 
     stems, first, sequence = np.unique(words >> STEM_SHIFT, return_index=True, return_inverse=True)
@@ -69,17 +73,24 @@ def find_terms(
 
     single = priors[first] * np.maximum(np.bincount(sequence[:own], minlength=len(stems)), 1) ** 0.7
     paired = np.sqrt(priors[lefts] * priors[lefts + 1])
+    marks = [mark.end() for mark in _QUESTION_MARKS.finditer(question.data.data)][:MOST_QUESTIONS]
+    sentences = []
+    for number in range(len(marks) if len(marks) > 1 else 0):
+        within = np.searchsorted(marks, question.word_starts, "right") == number
+        said = np.isin(np.arange(len(stems)), sequence[:own][within[chosen]])
+        sentences.append(np.concatenate((said, said, within[chosen][lefts], within[askers])))
     return Terms(
         hits,
         kinds=np.repeat(np.arange(4, dtype=np.int32), sizes),
         priors=np.concatenate((single, single, paired, _prior(table.ranks[asked])), dtype=np.float32),
         borrowed=np.concatenate((first >= own, first >= own, np.zeros(len(lefts) + len(asked), np.bool_))),
+        sentences=sentences,
         stems=stems,
     )
 
 
 def _prior(ranks: Ints) -> Floats:
-    return (np.log(ranks / COMMON) / np.log(RARE / COMMON)).clip(LEAST, 1).astype(np.float32)
+    return np.asarray(np.log(ranks / COMMON) / np.log(RARE / COMMON), np.float32).clip(LEAST, 1)
 
 
 def _weigh(text: Document, table: Table) -> tuple[Words, Floats, Ints]:
@@ -91,31 +102,34 @@ def _weigh(text: Document, table: Table) -> tuple[Words, Floats, Ints]:
     return text.words, np.where(rare, np.float32(1), _prior(table.ranks[rows[tokens]])), tokens
 
 
-def _rarest(words: Words, priors: Floats, counts: Bytes, most: int) -> Ints:
+def _rarest(words: Words, priors: Floats, document: Document, most: int) -> Ints:
     """The positions of the most telling words of a long text, among those that the document holds."""
     if len(words) <= most:
         return np.arange(len(words), dtype=np.int32)
-    _, first = np.unique(words >> STEM_SHIFT, return_index=True)
-    found = counts_of(counts, words[first])
-    merit = priors[first] * np.where(found > 0, np.log(512 / (found + 1)), 0.5)
+    telling = np.flatnonzero(priors > LEAST)
+    stems, first = np.unique(words[telling] >> STEM_SHIFT, return_index=True)
+    first, found = telling[first], np.bincount(occurrences(document.words, stems)[1], minlength=len(stems))
+    merit = priors[first] * np.where(found > 0, np.log(len(document.words) / (found + 1) + 1), 0.5)
     return np.sort(first[np.lexsort((-first, -merit))[:most]]).astype(np.int32)
 
 
-def _meanings(question: Document, tokens: Ints, chosen: Ints, table: Table) -> Ints:
-    """The table rows of the chosen words' rarest tokens."""
+def _meanings(question: Document, tokens: Ints, chosen: Ints, table: Table) -> tuple[Ints, Ints]:
+    """The table rows of the chosen words' rarest tokens, and the word that each is from."""
     owners = np.searchsorted(tokens, np.arange(len(question.ids)), "right") - 1
     is_chosen = np.zeros(len(tokens) + 1, np.bool_)
     is_chosen[chosen] = True
-    rows = np.unique(table.rows[question.ids[is_chosen[owners]]])
-    rows = rows[(rows > 0) & (table.ranks[rows] > COMMON)]
-    return rows[np.argsort(-table.ranks[rows], kind="stable")[:MOST_TOKENS]]
+    rows = table.rows[question.ids]
+    telling = is_chosen[owners] & (rows > 0) & (table.ranks[rows] > COMMON)
+    rows, first = np.unique(rows[telling], return_index=True)
+    rarest = np.argsort(-table.ranks[rows], kind="stable")[:MOST_TOKENS]
+    return rows[rarest], owners[telling][first[rarest]]
 
 
 @compiled
 def _count(words: Words, bounds: Ints, stems: Words, wholes: Words, pairs: Ints, terms: int) -> Floats:
     """`pairs[a, b]` is the term of stem a followed by stem b, or 0."""
     counts = np.zeros((len(bounds) - 1, terms), np.float32)
-    positions, indices = occurrences(words, STEM_SHIFT, stems)
+    positions, indices = occurrences(words, stems)
     page = 0
     for hit in range(len(positions)):
         position, stem = positions[hit], indices[hit]

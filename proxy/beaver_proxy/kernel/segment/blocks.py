@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Bytes, Ints, compiled, inlined
+from beaver_proxy.kernel.arrays import Bytes, Ints, compiled, helper, inlined
 
 # A block is (start, end of its head, start of its tail, end, kind), in bytes.
 # With no head of its own (end of head == start), a block's first page serves as its head.
@@ -10,8 +10,8 @@ Block = tuple[int, int, int, int, int]
 START, HEAD, TAIL, END, KIND = range(5)
 
 # The kinds up to FENCE have certain ends, which other blocks give way to.
-(EXCHANGE, TEXT, COLLECTION, RECORD, STRING, ELEMENT, SAMPLE, FENCE) = range(8)
-(TABLE, SECTION, EXAMPLE, FUNCTION, ENTRY, ROW, TURN, LISTING, OPAQUE) = range(8, 17)
+(EXCHANGE, TEXT, COLLECTION, RECORD, STRING, ELEMENT, SAMPLE, EXAMPLE, FENCE) = range(9)
+(TABLE, SECTION, FUNCTION, ENTRY, ROW, TURN, LISTING, OPAQUE) = range(9, 17)
 KINDS = 17
 
 TAB, NEWLINE, RETURN, SPACE, QUOTE, APOSTROPHE, COMMA, DOT, COLON, BACKSLASH = b"\t\n\r \"',.:\\"
@@ -29,7 +29,7 @@ def keywords(words: str) -> Ints:
     return np.array([int.from_bytes(word.encode()[:7]) for word in words.split()], np.int64)
 
 
-@inlined
+@compiled
 def no_blocks() -> list[Block]:
     return [(0, 0, 0, 0, 0) for _ in range(0)]
 
@@ -69,14 +69,14 @@ def is_letter(byte: int) -> bool:
     return 97 <= byte | 32 <= 122 or byte >= 128
 
 
-@compiled
+@helper
 def skip_blanks(data: Bytes, at: int, end: int) -> int:
     while at < end and is_blank(data[at]):
         at += 1
     return at
 
 
-@compiled
+@helper
 def first_word(data: Bytes, at: int, end: int) -> int:
     """Up to seven letters at `at`, in lower case, as one number."""
     word = 0
@@ -87,7 +87,7 @@ def first_word(data: Bytes, at: int, end: int) -> int:
     return word
 
 
-@compiled
+@helper
 def among(word: int, words: Ints) -> bool:
     for index in range(len(words)):  # noqa: SIM110 (numba compiles no generators)
         if words[index] == word:
@@ -95,7 +95,7 @@ def among(word: int, words: Ints) -> bool:
     return False
 
 
-@compiled
+@helper
 def with_indent(data: Bytes, start: int, floor: int) -> int:
     """`start`, moved back over the indentation of its line if it opens one."""
     at = start
@@ -104,7 +104,7 @@ def with_indent(data: Bytes, start: int, floor: int) -> int:
     return at if at == floor or data[at - 1] == NEWLINE else start
 
 
-@compiled
+@helper
 def with_line_end(data: Bytes, end: int, ceiling: int) -> int:
     """`end`, moved on over the line ends that follow it."""
     for at in range(end, skip_blanks(data, end, ceiling)):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Bytes, Ints, compiled
+from beaver_proxy.kernel.arrays import Bytes, Ints, compiled, helper
 from beaver_proxy.kernel.segment import blocks as b
 from beaver_proxy.kernel.segment.blocks import (
     Block,
@@ -42,7 +42,7 @@ def find_json(data: Bytes, starts: Ints, ends: Ints) -> Ints:
     return as_array(found)
 
 
-@compiled
+@helper
 def _opens_value(data: Bytes, at: int, end: int) -> bool:
     inner = skip_blanks(data, at + 1, min(end, at + 200))
     return inner < end and bool(_QUOTES[data[inner]] or (data[at] == _BRACKET and _OPENS[data[inner]]))
@@ -90,13 +90,13 @@ def _read_value(data: Bytes, begin: int, end: int, stack: Ints, found: list[Bloc
     return at
 
 
-@compiled
+@helper
 def _string_end(data: Bytes, at: int, end: int, quote: int) -> int:
     while at < end and data[at] != quote and data[at] != b.NEWLINE:
         at += 2 if data[at] == b.BACKSLASH else 1
     return min(at, end)
 
 
-@compiled
+@helper
 def _member_end(data: Bytes, at: int, end: int) -> int:
     return with_line_end(data, at + 1 if at < end and data[at] == b.COMMA else at, end)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Bytes, Ints, Mask, compiled, inlined
+from beaver_proxy.kernel.arrays import Bytes, Ints, Mask, compiled, helper, inlined
 from beaver_proxy.kernel.segment import blocks as b
 from beaver_proxy.kernel.segment.blocks import (
     is_blank,
@@ -27,7 +27,7 @@ _ABBREVIATIONS = b.keywords("mr mrs ms dr prof st jr sr no vs inc ltd co corp fi
 _OPAQUE = 256
 
 
-@compiled
+@helper
 def split(data: Bytes, offsets: Ints, start: int, end: int, size: int, fields: bool, cuts: Ints) -> int:
     """Fill `cuts` with the (end, strength) of pieces of about `size` tokens, and return their number.
 
@@ -86,7 +86,7 @@ def token_at(offsets: Ints, position: int) -> int:
     return low
 
 
-@compiled
+@helper
 def _word_break(data: Bytes, start: int, at: int, end: int) -> tuple[int, int]:
     """The next gap between words. A long opaque value is never split, and gets a piece to itself."""
     before = after = at
@@ -102,7 +102,7 @@ def _word_break(data: Bytes, start: int, at: int, end: int) -> tuple[int, int]:
     )
 
 
-@compiled
+@helper
 def _field_break(data: Bytes, at: int, end: int) -> tuple[int, int]:
     cut = with_line_end(data, at + 1, end)
     following = skip_blanks(data, cut, end)
@@ -115,7 +115,7 @@ def _field_break(data: Bytes, at: int, end: int) -> tuple[int, int]:
     return NONE, cut
 
 
-@compiled
+@helper
 def _text_break(data: Bytes, line: int, at: int, end: int) -> tuple[int, int]:
     """How good a place to cut the byte at `at` makes, and where the cut would fall."""
     byte = data[at]
@@ -156,7 +156,7 @@ def _text_break(data: Bytes, line: int, at: int, end: int) -> tuple[int, int]:
     return (WEAK if doubtful else PARAGRAPH if clause else SENTENCE), cut
 
 
-@compiled
+@helper
 def _wide_break(data: Bytes, line: int, at: int, end: int) -> tuple[int, int]:
     if at - 3 < line:
         return NONE, at + 1
@@ -180,7 +180,7 @@ def _wide_break(data: Bytes, line: int, at: int, end: int) -> tuple[int, int]:
     return (NONE if with_line_end(data, cut, end) > cut else SENTENCE), cut
 
 
-@compiled
+@helper
 def _abbreviates(data: Bytes, line: int, dot: int) -> bool:
     """Whether the dot ends an initial, a title such as "Dr", or the number of a list item."""
     word = dot
@@ -197,7 +197,7 @@ def _abbreviates(data: Bytes, line: int, dot: int) -> bool:
 
 @compiled
 def sentence_starts(data: Bytes, offsets: Ints, starts: Ints, ends: Ints, wanted: Mask) -> tuple[Ints, Ints]:
-    """Where each sentence starts (then the total), and its text. A text that is not wanted is one sentence."""
+    """Where each sentence starts (then the total), and its text. A text not wanted is one sentence."""
     found = np.empty((2, len(offsets) + len(starts) + 1), np.int32)
     cuts, count = np.empty((len(offsets) + 1, 2), np.int32), 0
     for text in range(len(starts)):

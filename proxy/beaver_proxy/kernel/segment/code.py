@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Bytes, Ints, Mask, compiled
+from beaver_proxy.kernel.arrays import Bytes, Ints, Mask, compiled, helper
 from beaver_proxy.kernel.segment import blocks as b
 from beaver_proxy.kernel.segment.blocks import among, as_array, first_word, no_blocks
 from beaver_proxy.kernel.segment.lines import BEFORE, BEGIN, EDGE, FIRST, LAST, LINE, NEXT, indent, width
@@ -69,13 +69,13 @@ def find_scopes(data: Bytes, lines: Ints) -> Ints:
     return as_array(found)
 
 
-@compiled
+@helper
 def is_definition(data: Bytes, lines: Ints, line: int) -> bool:
     at = lines[line, FIRST]
     return b.is_lower(data[at]) and among(first_word(data, at, lines[line, LAST]), _DEFINES)
 
 
-@compiled
+@helper
 def _opens(data: Bytes, lines: Ints, line: int) -> bool:
     if lines[line + 1, BEFORE] == EDGE:
         return False
@@ -92,12 +92,12 @@ def _opens(data: Bytes, lines: Ints, line: int) -> bool:
     return named and _ends_open(data, lines, line) and not among(word, _CONTROLS)
 
 
-@compiled
+@helper
 def _ends_open(data: Bytes, lines: Ints, line: int) -> bool:
     return data[lines[line, LAST] - 1] in (b.COLON, _BRACE)
 
 
-@compiled
+@helper
 def _closes(data: Bytes, lines: Ints, line: int) -> bool:
     at = lines[line, FIRST]
     if width(lines, line) <= 3 and (data[at] == _BRACE or first_word(data, at, lines[line, LAST]) == _END):
@@ -105,7 +105,7 @@ def _closes(data: Bytes, lines: Ints, line: int) -> bool:
     return bool(_CLOSES[data[at]])
 
 
-@compiled
+@helper
 def _with_preamble(data: Bytes, lines: Ints, line: int) -> int:
     """Where a definition starts, counting the decorators and comments right above it."""
     floor = max(line - 30, 0)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Bytes, Ints, Mask, compiled
+from beaver_proxy.kernel.arrays import Bytes, Ints, Mask, compiled, helper
 from beaver_proxy.kernel.segment import blocks as b
 from beaver_proxy.kernel.segment.code import is_definition
 from beaver_proxy.kernel.segment.lines import BEFORE, BEGIN, EDGE, FIRST, LAST, LINE, NEXT, indent, width
@@ -42,7 +42,7 @@ def find_sections(data: Bytes, lines: Ints, fenced: Mask) -> Ints:
     return b.as_array(found)
 
 
-@compiled
+@helper
 def _heading(data: Bytes, lines: Ints, line: int) -> tuple[int, int]:
     """The level of the heading on this line, and where it ends."""
     first, last, following = int(lines[line, FIRST]), int(lines[line, LAST]), int(lines[line, NEXT])
@@ -83,12 +83,12 @@ def _heading(data: Bytes, lines: Ints, line: int) -> tuple[int, int]:
     return (_TITLE, following) if apart and opens and (stands_alone or over_text) else (_NONE, 0)
 
 
-@compiled
+@helper
 def _is_rule(data: Bytes, at: int, floor: int) -> bool:
     return at >= floor and bool(_RULES[data[at]]) and data[at] == data[at + 1] == data[at + 2]
 
 
-@compiled
+@helper
 def _is_rule_within(data: Bytes, first: int, last: int) -> bool:
     """Whether a line that ends in a rule has a name, and a rule before that: `=== main.py ===`."""
     ruled = False
@@ -99,19 +99,19 @@ def _is_rule_within(data: Bytes, first: int, last: int) -> bool:
     return False
 
 
-@compiled
+@helper
 def _is_underline(data: Bytes, lines: Ints, line: int) -> bool:
     first, last = lines[line, FIRST], lines[line, LAST]
     ruled = lines[line, BEFORE] == LINE and _is_rule(data, last - 3, first)
     return ruled and data[first] == data[(first + last) // 2] == data[last - 1]
 
 
-@compiled
+@helper
 def _ends_cjk_sentence(data: Bytes, first: int, last: int) -> bool:
     return last - first >= 3 and data[last - 3] == 0xE3 and data[last - 2] == 0x80 and data[last - 1] == 0x82
 
 
-@compiled
+@helper
 def _clause_number(data: Bytes, at: int, last: int) -> tuple[int, int]:
     """How many parts the number has in `7. Term`, `7.2 Renewal` or `Section 7`, and where it ends."""
     named = b.is_upper(data[at]) and b.among(b.first_word(data, at, last), _DIVISIONS)
@@ -137,7 +137,7 @@ def _clause_number(data: Bytes, at: int, last: int) -> tuple[int, int]:
     return (parts, at) if numbered and titled else (0, 0)
 
 
-@compiled
+@helper
 def _caption_end(data: Bytes, number_end: int, last: int) -> int:
     """The end of the caption in `7.2 Renewal. The term…`, or of the number where there is none."""
     for at in range(number_end, min(last - 1, number_end + _LONGEST)):
@@ -146,9 +146,9 @@ def _caption_end(data: Bytes, number_end: int, last: int) -> int:
     return number_end
 
 
-@compiled
+@helper
 def _names_example(data: Bytes, lines: Ints, line: int) -> bool:
     at, last = lines[line, FIRST], lines[line, LAST]
     while at < last and not b.is_letter(data[at]):
         at += 1
-    return b.first_word(data, at, last) == _EXAMPLE and at + 7 < last and data[at + 7] == b.SPACE
+    return bool(b.first_word(data, at, last) == _EXAMPLE and at + 7 < last and data[at + 7] == b.SPACE)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Bytes, Ints, compiled
+from beaver_proxy.kernel.arrays import Bytes, Ints, compiled, helper
 from beaver_proxy.kernel.document import Document
 from beaver_proxy.kernel.segment import blocks as b
 from beaver_proxy.kernel.segment.blocks import END, HEAD, KIND, START, TAIL
@@ -45,8 +45,9 @@ _RULES = {
     b.TURN: (PAGE, JOINED),
     b.LISTING: (300, NEW_PARAGRAPH),
     b.OPAQUE: (_ANY, NEW_PARAGRAPH),
+    PLAIN: (0, JOINED),
 }
-_WHOLE_UP_TO, _PARTING = np.array([_RULES[kind] for kind in range(b.KINDS)], np.int64).T.copy()
+_WHOLE_UP_TO, _PARTING = np.array([_RULES[kind] for kind in sorted(_RULES)], np.int64).T.copy()
 _DEPTH = 24
 
 
@@ -149,13 +150,11 @@ def _nest(data: Bytes, offsets: Ints, blocks: Ints, whole_up_to: Ints, size: int
             parting, depth = max(parting, _PARTING[stack[depth, KIND]]), depth - 1
         if index == len(blocks):
             break
-        head, tail, end, kind = (
-            blocks[index, HEAD],
-            blocks[index, TAIL],
-            blocks[index, END],
-            blocks[index, KIND],
-        )
+        _, head, tail, end, kind = blocks[index]
+        begun = start < done and head <= done  # within the page before
         if end <= done or depth == _DEPTH or not _may_hold(stack[depth, KIND], kind):
+            continue
+        if begun and (kind == b.LISTING or (kind > b.FENCE and _PARTING[pages[count - 1, 4]] == NEW_RECORD)):
             continue
         if kind <= b.FENCE:
             _make_room(stack, depth, end)
@@ -164,15 +163,13 @@ def _nest(data: Bytes, offsets: Ints, blocks: Ints, whole_up_to: Ints, size: int
             count = _fill(data, offsets, done, start, size, stack, depth, parting, pages, count, cuts)
             done, parting = start, JOINED
         parting = max(parting, _PARTING[kind])
-        if (
-            end - done <= whole_up_to[kind]
-            or token_at(offsets, end) - token_at(offsets, done) <= whole_up_to[kind]
-        ):
-            count = _add(pages, count, done, stack, depth, parting, kind)
+        if _fits(offsets, done, end, whole_up_to[kind]):
+            if not (begun and pages[count - 1, 4] == b.LISTING):  # a listing takes in what it cuts through
+                count = _add(pages, count, done, stack, depth, parting, kind)
             done, parting = end, _PARTING[kind]
             continue
         depth += 1
-        stack[depth, HEAD] = count - 1 if start < done and head <= done else count
+        stack[depth, HEAD] = count - 1 if begun else count
         stack[depth, TAIL], stack[depth, END], stack[depth, KIND] = min(tail, end), end, kind
         if head > done:
             count = _add(pages, count, done, stack, depth, parting, kind)
@@ -180,14 +177,19 @@ def _nest(data: Bytes, offsets: Ints, blocks: Ints, whole_up_to: Ints, size: int
     return pages[:count]
 
 
-@compiled
+@helper
+def _fits(offsets: Ints, start: int, end: int, tokens: int) -> bool:
+    return end - start <= tokens or token_at(offsets, end) - token_at(offsets, start) <= tokens
+
+
+@helper
 def _may_hold(outer: int, inner: int) -> bool:
     if b.COLLECTION <= outer <= b.STRING:
         return b.COLLECTION <= inner <= b.STRING
     return inner != b.LISTING or outer not in (b.TABLE, b.FUNCTION)
 
 
-@compiled
+@helper
 def _make_room(stack: Ints, depth: int, end: int) -> None:
     """Stretch the open blocks whose ends were guessed over one whose end is certain."""
     certain = depth
@@ -197,7 +199,7 @@ def _make_room(stack: Ints, depth: int, end: int) -> None:
         stack[level, TAIL] = stack[level, END] = max(stack[level, END], min(end, stack[certain, TAIL]))
 
 
-@compiled
+@helper
 def _add(pages: Ints, count: int, start: int, stack: Ints, depth: int, parting: int, kind: int) -> int:
     if kind == PLAIN and stack[depth, HEAD] == count:
         kind = stack[depth, KIND]
@@ -208,7 +210,7 @@ def _add(pages: Ints, count: int, start: int, stack: Ints, depth: int, parting: 
     return count + 1
 
 
-@compiled
+@helper
 def _pair(pages: Ints, head: int, tail: int) -> None:
     while pages[head, 2] >= 0:
         head = pages[head, 2]
@@ -216,7 +218,7 @@ def _pair(pages: Ints, head: int, tail: int) -> None:
         pages[head, 2] = tail
 
 
-@compiled
+@helper
 def _fill(
     data: Bytes,
     offsets: Ints,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Bytes, Ints, compiled
+from beaver_proxy.kernel.arrays import Bytes, Ints, compiled, helper
 from beaver_proxy.kernel.segment import blocks as b
 from beaver_proxy.kernel.segment.blocks import Block, as_array, is_digit, no_blocks
 from beaver_proxy.kernel.segment.lines import BEFORE, BEGIN, EDGE, FIRST, LAST, LINE, NEXT, is_wrapped, width
@@ -50,7 +50,7 @@ def find_listings(data: Bytes, lines: Ints) -> Ints:
     return as_array(found)
 
 
-@compiled
+@helper
 def _block(lines: Ints, first: int, body: int, after: int, kind: int) -> Block:
     end = int(lines[after - 1, NEXT])
     return int(lines[first, BEGIN]), int(lines[body, BEGIN]), end, end, kind
@@ -102,7 +102,7 @@ def _read_table(data: Bytes, lines: Ints, header: int, found: list[Block]) -> in
     return line
 
 
-@compiled
+@helper
 def _is_like(data: Bytes, lines: Ints, line: int, row: int, header: int) -> bool:
     """Whether a line after a blank one goes on with the table. A header, unlike most rows, has no digits."""
     return (
@@ -110,7 +110,7 @@ def _is_like(data: Bytes, lines: Ints, line: int, row: int, header: int) -> bool
     )
 
 
-@compiled
+@helper
 def _has_digit(data: Bytes, lines: Ints, line: int) -> bool:
     digits = False
     for at in range(lines[line, FIRST], lines[line, LAST]):
@@ -118,7 +118,7 @@ def _has_digit(data: Bytes, lines: Ints, line: int) -> bool:
     return digits
 
 
-@compiled
+@helper
 def _delimiter(data: Bytes, first: int, last: int) -> tuple[int, int]:
     """What parts the cells of this line if it is a header, and how often. Commas in prose part nothing."""
     if data[last - 1] in (b.DOT, _SEMICOLON, b.COLON) or last - first > 20_000:
@@ -140,7 +140,7 @@ def _delimiter(data: Bytes, first: int, last: int) -> tuple[int, int]:
     return 0, 0
 
 
-@compiled
+@helper
 def _read_row(data: Bytes, lines: Ints, first: int, delimiter: int) -> tuple[int, int]:
     """The delimiters of the row that starts on this line, and the line after it."""
     count, quoted, on_first = 0, False, 0
@@ -158,7 +158,7 @@ def _read_row(data: Bytes, lines: Ints, first: int, delimiter: int) -> tuple[int
     return on_first, first + 1
 
 
-@compiled
+@helper
 def _is_divider(data: Bytes, lines: Ints, line: int) -> bool:
     for at in range(lines[line, FIRST], lines[line, LAST]):  # noqa: SIM110
         if not _RULE[data[at]]:
@@ -166,7 +166,7 @@ def _is_divider(data: Bytes, lines: Ints, line: int) -> bool:
     return True
 
 
-@compiled
+@helper
 def _is_stamped(data: Bytes, lines: Ints, line: int) -> bool:
     """Whether a time of day stands near the start of the line, or it opens with a run of digits."""
     first, last = lines[line, FIRST], lines[line, LAST]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Bytes, Ints, compiled
+from beaver_proxy.kernel.arrays import Bytes, Ints, compiled, helper
 from beaver_proxy.kernel.segment import blocks as b
 from beaver_proxy.kernel.segment.blocks import as_array, no_blocks, skip_blanks, with_indent, with_line_end
 from beaver_proxy.kernel.words import mix
@@ -42,9 +42,9 @@ def find_elements(data: Bytes, starts: Ints, ends: Ints) -> Ints:
                     data, stack[level, 2]
                 )
                 alone = start == floor or data[start - 1] == b.NEWLINE or data[start - 1] == _GREATER
-                if depth and alone and stop - stack[depth - 1, 1] < _SHORT and not sample:
-                    if skip_blanks(data, stack[depth - 1, 2], end) == opening:
-                        stack[depth - 1, 2] = stop  # a leading <title> or <url> joins its parent's head
+                leads = depth > 0 and not sample and stop - stack[depth - 1, 1] < _SHORT
+                if leads and skip_blanks(data, stack[depth - 1, 2], end) == opening:
+                    stack[depth - 1, 2] = stop  # a <title> or <url> joins its parent's head
                 if alone or stop - start >= _SHORT:
                     head = min(with_line_end(data, stack[level, 2], end), at)
                     tail = max(with_indent(data, at, floor), head)
@@ -52,12 +52,12 @@ def find_elements(data: Bytes, starts: Ints, ends: Ints) -> Ints:
     return as_array(found)
 
 
-@compiled
+@helper
 def _is_plural(data: Bytes, tag_end: int) -> bool:
     return bool(data[tag_end - 2] == ord("s"))
 
 
-@compiled
+@helper
 def _read_tag(data: Bytes, at: int, end: int) -> tuple[int, int]:
     """The hash of the name at `at` and the end of its tag, or zeros if no element starts or ends here."""
     name, end = 1, min(end, at + _LONGEST_TAG)

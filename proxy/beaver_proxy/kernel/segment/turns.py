@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Bytes, Ints, compiled
+from beaver_proxy.kernel.arrays import Bytes, Ints, compiled, helper
 from beaver_proxy.kernel.segment import blocks as b
 from beaver_proxy.kernel.segment.blocks import Block, as_array, no_blocks
 from beaver_proxy.kernel.segment.lines import BEFORE, BEGIN, EDGE, FIRST, LAST, LINE, NEXT, width
@@ -12,10 +12,12 @@ _LONGEST_LABEL = 64
 _LONG_TURN = 300
 _LONGEST_CYCLE = 12
 _SHORT_ANSWER = 48
+_TRAILER = 24
+"""Room for the closing tags, rule or separator after an answer."""
 _BRIEF_CYCLES = 8
 _PROMPTS = b.keywords("q question input problem example text review sentence task query prompt instruction")
 _NOT_IN_LABELS = b.byte_set(b'"=;!?{}<>')
-_DASH, _EQUALS, _GREATER = b"-=>"
+_DASH, _EQUALS, _LESS, _GREATER, _SLASH = b"-=<>/"
 
 
 @compiled
@@ -32,40 +34,28 @@ def find_turns(data: Bytes, lines: Ints) -> Ints:
             labelled[count, 0], labelled[count, 1], count = line, label, count + 1
             if width(lines, line) > _LONG_TURN:
                 found.append((start, colon, end, end, b.TURN))
-        if 0 < line < len(lines) - 1 and _has_arrow(data, lines, line):
-            if _has_arrow(data, lines, line - 1) or _has_arrow(data, lines, line + 1):
-                found.append((start, start, end, end, b.EXAMPLE))
+        arrow = 0 < line < len(lines) - 1 and _has_arrow(data, lines, line)
+        if arrow and (_has_arrow(data, lines, line - 1) or _has_arrow(data, lines, line + 1)):
+            found.append((start, start, end, end, b.EXAMPLE))
     return as_array(found)
 
 
-@compiled
+@helper
 def answer_of(data: Bytes, start: int, end: int) -> int:
     """A hash of the short value that ends an example, or 0. In a classification task it is the label."""
-    answer = 1
-    while end > start and (b.is_blank(data[end - 1]) or data[end - 1] in (_DASH, _EQUALS, ord("#"))):
-        end -= 1
-    for at in range(end - 1, max(start, end - _SHORT_ANSWER), -1):
-        arrow = data[at] == _GREATER and data[at - 1] in (_DASH, _EQUALS)
-        if data[at] == b.COLON or data[at] < b.SPACE or arrow:
-            if (
-                data[at] != b.NEWLINE
-                or data[end - 1] != _GREATER
-                or answer == 1
-                or not _is_lone_tag(data, at, end)
-            ):
-                return answer
-            return answer_of(data, start, at)
-        answer = mix(answer, data[at])
+    answer, said = 1, False
+    for at in range(end - 1, max(start, end - _SHORT_ANSWER - _TRAILER), -1):
+        byte = data[at]
+        if byte == _SLASH and data[at - 1] == _LESS:  # what was read is a closing tag
+            answer, said = 1, False
+        elif said and (byte in (b.COLON, _GREATER) or byte < b.SPACE):
+            return answer
+        elif b.is_letter(byte) or b.is_digit(byte):
+            answer, said = mix(answer, byte), True
     return 0
 
 
-@compiled
-def _is_lone_tag(data: Bytes, start: int, end: int) -> bool:
-    at = b.skip_blanks(data, start, end)
-    return end - at > 2 and data[at] == ord("<") and data[at + 1] == ord("/")
-
-
-@compiled
+@helper
 def _label(data: Bytes, first: int, last: int) -> tuple[int, int]:
     """The hash of the label that opens a line, its digits aside, and where the label ends."""
     label, spaces = 1, 0
@@ -85,7 +75,7 @@ def _label(data: Bytes, first: int, last: int) -> tuple[int, int]:
     return 0, 0
 
 
-@compiled
+@helper
 def _has_arrow(data: Bytes, lines: Ints, line: int) -> bool:
     """Whether the line is of the form `input -> short answer`."""
     last = lines[line, LAST]
@@ -120,7 +110,7 @@ def _read_examples(data: Bytes, lines: Ints, labelled: Ints, found: list[Block])
             at = following
 
 
-@compiled
+@helper
 def _period(labels: Ints, at: int) -> int:
     """After how many labels those from `at` come round again, three times over; 0 if they do not."""
     for period in range(1, min(_LONGEST_CYCLE, (len(labels) - at) // 3) + 1):
@@ -132,7 +122,7 @@ def _period(labels: Ints, at: int) -> int:
     return 0
 
 
-@compiled
+@helper
 def _are_examples(data: Bytes, lines: Ints, numbers: Ints, period: int) -> bool:
     """Two people taking turns also make a cycle. Examples have known labels, stand apart, or end briefly."""
     opener = numbers[period]

@@ -1,0 +1,235 @@
+"""What is kept brings what is needed to read it, and nothing that belongs together is split."""
+
+import base64
+import csv
+import io
+import json
+import random
+import re
+
+import pytest
+
+from beaver_proxy.kernel.options import Job
+from tests.kernel.texts import bury, prose, sentence
+
+
+@pytest.fixture
+def keep(kernel):
+    return lambda text, question, budget=400: kernel.cut(kernel.read([text]), Job(question, budget)).texts[0]
+
+
+def people(n=300):
+    rng = random.Random(1)
+    return [
+        {"id": i, "name": f"person{i}", "note": f"{sentence(rng)} {sentence(rng)}", "tags": ["a", "b"]}
+        for i in range(n)
+    ]
+
+
+def whole_or_absent(units, kept, telltale):
+    assert all(unit in kept for unit in units if telltale(unit) in kept)
+
+
+@pytest.mark.parametrize("dump", [{}, {"indent": 2}, {"separators": (",", ":")}])
+@pytest.mark.parametrize("wrap", ["{}", "Result: {}\nThat is all.", "```json\n{}\n```\n"])
+def test_json_records_are_whole_and_under_their_key(keep, dump, wrap):
+    text = wrap.format(json.dumps({"suppliers": people(40), "data": {"staff": people()[40:]}}, **dump))
+    kept = keep(text, "What is the note of person171?")
+    decoder = json.JSONDecoder()
+    records = [
+        decoder.raw_decode(kept, kept.rindex("{", 0, at))[0]
+        for at in range(len(kept))
+        if kept.startswith('"note"', at)
+    ]
+    assert people()[171] in records
+    assert all(record in people() for record in records)
+    assert '"staff"' in kept
+
+
+def test_json_lines_reprs_and_json_that_breaks_off(keep):
+    lines = [json.dumps(person) for person in people()]
+    assert lines[171] in keep("\n".join(lines), "person171?")
+    assert lines[171] in keep(json.dumps(people())[:-500], "person171?")
+    assert repr(people()[171]) in keep(repr(people()), "person171?")
+
+
+def test_a_record_too_large_is_cut_between_fields_and_keeps_its_first(keep):
+    records = [
+        {"id": f"unit{n}", **{f"field{n}x{k}": sentence(random.Random(k)) for k in range(200)}}
+        for n in range(3)
+    ]
+    kept = keep(json.dumps(records), "What is field1x150?")
+    assert '"id": "unit1"' in kept
+    whole_or_absent(
+        [f'"{k}": "{v}"' for r in records for k, v in r.items() if k != "id"],
+        kept,
+        lambda unit: unit.split(":")[0],
+    )
+    assert '"field1x150"' in kept
+
+
+@pytest.mark.parametrize("delimiter", ",;\t|")
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_a_row_comes_whole_with_its_header(keep, delimiter, ending):
+    def row(*cells):
+        out = io.StringIO()
+        csv.writer(out, delimiter=delimiter, lineterminator=ending).writerow(cells)
+        return out.getvalue()
+
+    joint = " " if delimiter == "|" else "\n"
+    rows = [row(p["id"], p["name"], p["note"].replace(". ", f".{joint}")) for p in people()]
+    kept = keep(prose(20) + row("id", "name", "note") + "".join(rows), "What is the note of person171?")
+    assert row("id", "name", "note") in kept
+    assert rows[171] in kept
+    whole_or_absent(rows, kept, lambda unit: delimiter + unit.split(delimiter)[1] + delimiter)
+
+
+def test_a_markdown_row_brings_its_own_header_and_headings(keep):
+    def table(name, first):
+        rows = "".join(f"| item{n} | {n * 3} |\n" for n in range(first, first + 200))
+        return f"## {name}\n\n{prose(5)}| {name} part | Price |\n|---|--:|\n{rows}\n"
+
+    kept = keep(
+        f"{prose(5)}# Prices\n\n{table('Boats', 0)}{table('Cars', 200)}", "What does item333 cost?", 200
+    )
+    for needed in ("# Prices\n", "## Cars\n", "| Cars part | Price |\n|---|--:|\n", "| item333 | 999 |\n"):
+        assert needed in kept
+
+
+def test_a_clause_brings_its_number_and_article(keep):
+    clauses = [
+        f"{a}. Article {'ABCDEFGH'[a]}\n\n" + "".join(f"{a}.{c} Caption. {prose(3, c)}" for c in range(1, 6))
+        for a in range(1, 8)
+    ]
+    clauses[4] = clauses[4].replace(
+        "5.4 Caption.", "Late rent bears a surcharge of nine percent.\n\n5.4 Caption."
+    )
+    kept = keep("".join(clauses), "What is the surcharge on late rent?", 150)
+    assert kept.index("5. Article F") < kept.index("5.3 Caption.") < kept.index("nine percent")
+
+
+def test_a_log_line_comes_with_its_stack_trace(keep):
+    lines = [
+        f"2024-05-01 10:{n // 60:02}:{n % 60:02} INFO worker {n} is idle. Nothing to do.\n"
+        for n in range(900)
+    ]
+    lines[500] = "2024-05-01 10:08:20 ERROR quota overflow\n" + "".join(
+        f"    at com.acme.Layer{n}.run(Layer.java:{n})\n" for n in range(12)
+    )
+    kept = keep("".join(lines), "When was the quota overflow?")
+    assert lines[500] in kept
+    whole_or_absent(lines, kept, lambda line: line[:20])
+
+
+@pytest.mark.parametrize(
+    ("outer", "inner", "step", "closing"),
+    [
+        (
+            "class Ledger{n}:\n",
+            "    @audited\n    def settle{n}(\n        self, amount\n    ) -> int:\n",
+            "        total = total + {k}\n",
+            "\n",
+        ),
+        (
+            "class Ledger{n} {{\n",
+            "  public int settle{n}(int amount)\n  {{\n",
+            "    total = total + {k};\n",
+            "  }\n}\n",
+        ),
+    ],
+)
+def test_a_line_of_code_brings_its_signature_and_class(keep, outer, inner, step, closing):
+    def unit(n):
+        steps = [step.format(k="penalty_rate" if (n, k) == (17, 50) else k) for k in range(80)]
+        return outer.format(n=n) + inner.format(n=n) + "".join(steps) + closing
+
+    kept = keep("".join(map(unit, range(30))), "Where is the penalty rate added?")
+    assert kept.index(outer.format(n=17)) < kept.index(inner.format(n=17)) < kept.index("penalty_rate")
+
+
+@pytest.mark.parametrize("joint", ["", "\n"])
+def test_kept_text_stays_inside_its_own_tags(keep, joint):
+    bodies = [
+        f"# Notes\n\n{bury('The vault code is 48151.' if n == 7 else 'Nothing.', paragraphs=4).strip()}"
+        for n in range(12)
+    ]
+    sources = "".join(f'<source id="{n}">{joint}{body}{joint}</source>\n' for n, body in enumerate(bodies))
+    kept = keep(f"# Context\n\n<context>\n{sources}</context>\n", "What is the vault code?")
+    assert kept.count("<source") == kept.count("</source>")
+    assert kept.count("<context>") == kept.count("</context>") == 1
+    opening = kept.rindex("<source", 0, kept.index("48151"))
+    assert kept.startswith('<source id="7">', opening)
+    assert kept.index("</source>", opening) > kept.index("48151")
+
+
+def test_part_of_a_long_turn_brings_its_speaker(keep):
+    turns = [
+        f"{random.Random(n).choice(['Ana', 'Bo', 'Cy'])}: {prose(3, n).replace(chr(10) * 2, ' ')}\n"
+        for n in range(40)
+    ]
+    turns[20] = f"Dr Okafor: {turns[20][4:-1]}The grant was refused twice.\n"
+    kept = keep("".join(turns), "Who said the grant was refused?", 120)
+    assert kept.index("Dr Okafor:") < kept.index("refused twice")
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "Review: {text}\nMood: {label}\n\n",
+        "Example {n}:\nInput: {text}\n\nOutput: {label}\n---\n",
+        "<example>\n<text>{text}</text>\n<label>{label}</label>\n</example>\n",
+        "### Example {n}\n{text}\n\nLabel: {label}\n\n",
+        "{text} -> {label}\n",
+    ],
+)
+def test_examples_are_whole_and_every_label_is_shown(keep, form):
+    labels = ["calm"] * 70 + ["angry"] * 3 + ["calm"] * 30 + ["puzzled"] * 2 + ["calm"] * 15
+    examples = [
+        form.format(n=n, text=f"case{n}z {p['note']}", label=label)
+        for n, (p, label) in enumerate(zip(people(), labels, strict=False))
+    ]
+    kept = keep("Label each text.\n\n" + "".join(examples), "case20z", 500)
+    assert examples[20].strip() in kept
+    assert all(label in kept for label in labels)
+    whole_or_absent(
+        [e.strip("\n-") for e in examples], kept, lambda unit: unit[unit.index("case") :].split()[0]
+    )
+
+
+@pytest.mark.parametrize("encode", [base64.b64encode, base64.encodebytes])
+@pytest.mark.parametrize("budget", [300, 1500, 3000])
+def test_base64_is_never_cut(keep, encode, budget):
+    blob = encode(random.Random(0).randbytes(1500)).decode()
+    kept = keep(
+        bury(f"The signing key follows.\n{blob}\nThe signing key expires in May."),
+        "When does the signing key expire?",
+        budget,
+    )
+    assert "expires in May" in kept
+    assert blob in kept or not any(blob[at : at + 30] in kept for at in range(0, len(blob) - 30, 30))
+
+
+@pytest.mark.parametrize("budget", [200, 300, 400])
+def test_a_short_listing_is_never_thinned(keep, budget):
+    listing = "Files:\n" + "".join(
+        f"- {name}_report_{n}.txt is in the archive\n"
+        for n, name in enumerate("ash elm oak fir yew box bay fig gum may".split())
+    )
+    kept = keep(bury(listing), "Is the oak report there?", budget)
+    assert listing in kept or "_report_" not in kept
+
+
+@pytest.mark.parametrize(
+    ("filler", "fact", "question"),
+    [
+        ("第{n}号船在清晨经过狭窄的桥。", "金库的密码是四八一五。", "金库的密码是什么？"),
+        ("{n}番の船は朝早く橋を通ります。", "金庫の暗証番号は四八一五です。", "金庫の暗証番号は何ですか？"),
+        ("เรือลำที่{n}แล่นผ่านสะพานแคบในตอนเช้า ", "รหัสตู้นิรภัยคือสี่แปดหนึ่งห้า ", "รหัสตู้นิรภัยคืออะไร"),
+    ],
+)
+def test_scripts_without_spaces_are_cut_at_sentence_ends(keep, filler, fact, question):
+    sentences = [fact if n == 400 else filler.format(n=n) for n in range(900)]
+    kept = keep("".join(sentences), question, 200)
+    assert fact.strip() in kept
+    runs = filter(None, map(str.strip, re.split(r"\[….*?\]", kept)))
+    assert all(run.endswith((fact.strip()[-3:], filler.strip()[-3:])) for run in runs)

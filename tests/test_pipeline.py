@@ -159,7 +159,12 @@ def test_a_cut_that_would_outlast_the_turn_needs_permission(kernel, api, fields,
 
 @pytest.mark.parametrize("api", ["chat", "responses", "messages"])
 def test_each_step_of_an_agent_loop_extends_the_last_byte_for_byte(kernel, api):
-    messages = [say("user", prose(seed=9)), say("assistant", "Read."), *small_talk(30), ASK]
+    messages = [
+        say("user", prose("The lighthouse keeper owns a spare lantern.", seed=9)),
+        say("assistant", "Read."),
+        *small_talk(30),
+        ASK,
+    ]
     last = plan(kernel, messages, api, budget=500)
     assert not last.in_loop and last.steady is None
     for number, output in enumerate([DOCUMENT, "No results.", prose(OTHER_FACT, seed=2)]):

@@ -31,7 +31,7 @@ R = TypeVar("R")
 MEMORY = 24 * 3600
 """How long a debt and an agent's decision are kept. Credit lasts only as long as the provider's cache."""
 
-RESERVE = 0.25
+RESERVE = 0.1
 """The part of a cache write that must stay in the account, so that the switch to whole is partly paid for."""
 
 

@@ -62,13 +62,16 @@ def run(launch: Launch, listener: socket.socket, on_ready: Callable[[], None]) -
         server_header=False,
         date_header=False,
     )
+    # libuv accepts one connection from each descriptor in a turn of its loop. Under a flood turns are long,
+    # and newcomers would wait for seconds. With several workers, a large batch would load them unevenly.
+    sockets = [listener, *(listener.dup() for _ in range(31 if launch.workers == 1 else 3))]
     if launch.workers == 1:
         server = _Server(config, on_ready)
         with contextlib.suppress(KeyboardInterrupt):
-            server.run([listener])
+            server.run(sockets)
         return server.started
     with shared_between_workers():
-        supervisor = _Supervisor(config, listener, on_ready)
+        supervisor = _Supervisor(config, sockets, on_ready)
         supervisor.run()
     return all(process.exitcode != STARTUP_FAILURE for process in supervisor.processes)
 
@@ -84,8 +87,10 @@ class _Server(uvicorn.Server):
 
 
 class _Supervisor(Multiprocess):
-    def __init__(self, config: uvicorn.Config, listener: socket.socket, on_ready: Callable[[], None]) -> None:
-        super().__init__(config, [listener])
+    def __init__(
+        self, config: uvicorn.Config, sockets: list[socket.socket], on_ready: Callable[[], None]
+    ) -> None:
+        super().__init__(config, sockets)
         self._on_ready: Callable[[], None] | None = on_ready
 
     def keep_subprocess_alive(self) -> None:
@@ -97,7 +102,8 @@ class _Supervisor(Multiprocess):
             self._on_ready = None
 
     def terminate_all(self) -> None:
-        self.sockets[0].close()  # or, while the workers drain, new connections would wait on it for nobody
+        for listener in self.sockets:  # or, while the workers drain, new connections would wait for nobody
+            listener.close()
         super().terminate_all()
 
 

@@ -112,9 +112,7 @@ class _Field:
             else None
         )
         best = scores[:others].max(initial=1e-6)
-        return np.multiply(
-            np.minimum(scores / best, 1), np.clip(1.3 - 0.2 * own, 0.3, 0.95), dtype=np.float32
-        )
+        return np.asarray(np.minimum(scores / best, 1) * np.clip(1.3 - 0.2 * own, 0.3, 0.95), np.float32)
 
     def around(self, links: Floats) -> Floats:
         """A link to a page also reaches the text below it and beside it."""

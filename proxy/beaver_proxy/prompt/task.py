@@ -123,10 +123,8 @@ def _system_asks_whole(system: list[str], turn: Turn, intent: Intent) -> bool:
     """Whether the system prompt sets a whole-text task, for a turn that pastes a text or only says "go"."""
     if not system or turn.ask.examples:
         return False
-    if not turn.holds_document:
-        words = turn.question[:_EXCERPT]
-        if _is_question(words) or (size(words) > _FRAGMENT and intent.is_ask(words)):
-            return False
+    if not turn.holds_document and (_is_question(turn.question) or size(turn.question) > _SHORT_QUESTION):
+        return False
     ends = (
         sentence.text
         for text in system

@@ -1,6 +1,6 @@
 """The two models of `scorer: precise`. Needs the torch extra."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from threading import Lock
 from typing import TypeVar
@@ -34,21 +34,21 @@ class Neural:
         self._reranker = _load(CrossEncoder, models.reranker, "reranker", self.on_gpu)
         for model in (self._encoder, self._reranker):
             model.max_seq_length = min(model.max_seq_length or LONGEST, LONGEST)
-        self._batch = 256 if self.on_gpu else 8  # a CPU pays for padding, a GPU for launches
+        self._batch = 256 if self.on_gpu else 4  # a CPU pays for padding, a GPU for launches
         self._turn = Lock()
 
     @freeing_memory()
-    def cosines(self, question: str, texts: list[str]) -> Floats:
+    def cosines(self, question: str, texts: Sequence[str]) -> Floats:
         """How near each text lies to the question."""
         with self._turn:
             asked = self._encoder.encode_query([question], convert_to_tensor=True, show_progress_bar=False)
             vectors = self._encoder.encode_document(
-                texts, batch_size=self._batch, convert_to_tensor=True, show_progress_bar=False
+                list(texts), batch_size=self._batch, convert_to_tensor=True, show_progress_bar=False
             )
         return torch.cosine_similarity(vectors.float(), asked.float()).cpu().numpy()
 
     @freeing_memory()
-    def logits(self, question: str, texts: list[str]) -> Floats:
+    def logits(self, question: str, texts: Sequence[str]) -> Floats:
         """The log-odds that each text answers the question."""
         with self._turn:
             logits = self._reranker.predict(
@@ -63,10 +63,7 @@ class Neural:
 
 def _load(kind: Callable[..., Model], source: str, setting: str, on_gpu: bool) -> Model:
     """From a folder or the hub's cache without touching the network, or else from the hub."""
-    options = {
-        "device": "cuda" if on_gpu else "cpu",
-        "model_kwargs": {"dtype": torch.float16 if on_gpu else torch.float32},
-    }
+    options = {"device": "cuda" if on_gpu else "cpu", "model_kwargs": {"dtype": _fastest_dtype(on_gpu)}}
     try:
         try:
             return kind(source, local_files_only=True, **options)
@@ -79,3 +76,10 @@ def _load(kind: Callable[..., Model], source: str, setting: str, on_gpu: bool) -
             f"Cannot load the model {source} ({type(error).__name__}). Put its files in a local folder, "
             f"and name that folder as `models.{setting}` in the policy."
         ) from error
+
+
+def _fastest_dtype(on_gpu: bool) -> torch.dtype:
+    """bfloat16 doubles the speed of a CPU that has instructions for it, and cripples one that has none."""
+    if on_gpu:
+        return torch.float16
+    return torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32

@@ -1,16 +1,38 @@
-"""`fast`, with a second opinion from a page encoder and a cross-encoder."""
+"""`fast`, with a second opinion from a page encoder and a cross-encoder.
+
+The models multiply its scores and never replace them. What it is sure of stays near the top even where they
+are no use: in a language that they do not know, in tables, along a chain of links.
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from beaver_proxy.kernel.arrays import Floats, Ints
+from beaver_proxy.kernel.choose import LINK
 from beaver_proxy.kernel.document import Document
 from beaver_proxy.kernel.options import Models
 from beaver_proxy.kernel.score import Ranking
-from beaver_proxy.kernel.segment.pages import Pages
+from beaver_proxy.kernel.score.context import blur, decays, spread
+from beaver_proxy.kernel.score.fast import ACROSS, AFTER
+from beaver_proxy.kernel.segment import blocks as b
+from beaver_proxy.kernel.segment.pages import NEW_SECTION, Pages
 from beaver_proxy.kernel.vocabulary import SEPARATOR
 
-_LONGEST_TEXT = 1200
-"""In bytes. The models would not read more."""
+STRIDE = 96
+"""A window opens after this many tokens, and begins with the last page of the one before."""
+CPU_TOKENS, GPU_TOKENS = (3000, 5500), (64_000, 16_000)
+"""How much the encoder and the cross-encoder read for one request."""
+ENCODER_WEIGHT, RERANKER_WEIGHT = 0.25, 1.5
+TEMPERATURE = 3
+"""A page this far below the best in log-odds earns 1/e as much from the cross-encoder."""
+SURE, SURE_SHARE = 0.9, 0.6
+"""A peak this high in `fast`, such as the answer to one part of a question, keeps at least this share of its score."""
+
+# The most bytes that the models are shown of each.
+_QUESTION, _HEADING, _PAGE, _WINDOW = 480, 80, 480, 640
+_FEWEST_TOKENS = 8
+"""A shorter page says nothing alone."""
 
 
 class Precise:
@@ -20,26 +42,94 @@ class Precise:
         from beaver_proxy.kernel.score.neural import Neural
 
         self._neural = Neural(models)
+        self._encoded, self._reranked = GPU_TOKENS if self._neural.on_gpu else CPU_TOKENS
 
     def refine(self, document: Document, pages: Pages, question: str, ranking: Ranking) -> Ranking:
-        question = question.encode(errors="replace").decode()[-_LONGEST_TEXT:]
-        scores = ranking.scores.copy()
-        shortlist = _best(scores, 512 if self._neural.on_gpu else 32)
-        firsts, ends = np.maximum(shortlist - 1, 0), np.minimum(shortlist + 2, len(scores))
-        cosines = self._neural.cosines(question, _texts(document, pages, firsts, ends))
-        scores[shortlist] += 0.5 * np.maximum(cosines, 0)
-        best = _best(scores, 48)
-        logits = self._neural.logits(question, _texts(document, pages, best, best + 1))
-        scores[best] += np.exp((logits - logits.max()) / 4)
-        return ranking._replace(scores=np.round(scores / scores.max(), 3))
+        """Under `budget: auto`, whatever `ranking` keeps is still kept."""
+        question, scores = _abridged(question), ranking.scores
+        if not question or not scores.any():
+            return ranking
+        likeness = self._encode(document, pages, question, scores)
+        relevance = self._rerank(document, pages, question, scores * (1 + ENCODER_WEIGHT * likeness))
+        fused = scores * (1 + _merit(pages, likeness, relevance))
+        best = float(fused.max())
+        fused = np.maximum(fused / best, _floors(ranking, fused / best))
+        return ranking._replace(scores=np.round(fused, 4), bar=ranking.bar / best - 1e-4)
+
+    def _encode(self, document: Document, pages: Pages, question: str, scores: Floats) -> Floats:
+        """For each page, how like the question its window is: 1 for the most, 0 for the least or unread."""
+        opens, firsts, ends = _windows(pages)
+        costs = np.minimum(pages.tokens[ends] - pages.tokens[firsts], _WINDOW // 5) + _FEWEST_TOKENS
+        chosen = _shortlist(np.maximum.reduceat(scores, opens), costs, self._encoded)
+        cosines = self._neural.cosines(
+            question, _texts(document, pages, firsts[chosen], ends[chosen], _WINDOW)
+        )
+        likeness = np.zeros(len(opens), np.float32)
+        likeness[chosen] = (cosines - cosines.min()) / max(np.ptp(cosines), 1e-6)
+        return np.repeat(likeness, ends - opens)
+
+    def _rerank(self, document: Document, pages: Pages, question: str, scores: Floats) -> Floats:
+        """For each page, how well it answers the question: 1 for the best, 0 if unread."""
+        sizes = np.diff(pages.tokens)
+        costs = np.minimum(sizes, _PAGE // 5) + _FEWEST_TOKENS + len(question.encode()) // 4
+        chosen = _shortlist(scores * (sizes >= _FEWEST_TOKENS), costs, self._reranked)
+        logits = self._neural.logits(question, _texts(document, pages, chosen, chosen + 1, _PAGE))
+        relevance = np.zeros_like(scores)
+        relevance[chosen] = np.exp((logits - logits.max()) / TEMPERATURE)
+        return relevance
 
 
-def _best(scores: Floats, count: int) -> Ints:
-    return np.argsort(-scores, kind="stable")[:count].astype(np.int32)
+def _merit(pages: Pages, likeness: Floats, relevance: Floats) -> Floats:
+    """Evidence comes in runs, so a page gains most from the models' opinion of its neighbourhood."""
+    reach = decays(pages, AFTER, ACROSS)
+    nearby = spread(relevance[:, None], reach, reach)[:, 0]
+    merit = ENCODER_WEIGHT * likeness + RERANKER_WEIGHT * (0.25 * relevance + 0.75 * nearby)
+    return merit + 2 * blur(merit, np.diff(pages.tokens), reach)
 
 
-def _texts(document: Document, pages: Pages, firsts: Ints, ends: Ints) -> list[str]:
-    return [
-        str(document.data[start:end][:_LONGEST_TEXT].data, "utf-8", "ignore").replace(SEPARATOR, "\n")
-        for start, end in zip(pages.starts[firsts], pages.starts[ends], strict=True)
-    ]
+def _floors(ranking: Ranking, fused: Floats) -> Floats:
+    """The least that the peaks of `fast` may get. One that a link leads to holds its place in the order."""
+    scores, padded = ranking.scores, np.pad(ranking.scores, 1)
+    peaks = (scores >= padded[:-2]) & (scores >= padded[2:])
+    same_place = np.sort(fused)[np.searchsorted(np.sort(scores), scores, "right") - 1]
+    linked = np.minimum(same_place + np.float32(1e-4), 1)
+    return peaks * np.where(ranking.reasons == LINK, linked, SURE_SHARE * scores * (scores >= SURE))
+
+
+def _abridged(question: str) -> str:
+    """A long question has its ask at one end or the other."""
+    data = question.strip().encode(errors="replace")
+    if len(data) > _QUESTION:
+        data = data[: _QUESTION // 2] + b" " + data[-_QUESTION // 2 :]
+    return data.decode(errors="ignore")
+
+
+def _windows(pages: Pages) -> tuple[Ints, Ints, Ints]:
+    """The page that opens each window, the first that it shows, and its end. None spans two sections."""
+    tokens, fresh = pages.tokens[:-1], pages.partings >= NEW_SECTION
+    fresh[0] = True
+    strides = (tokens - np.maximum.accumulate(tokens * fresh)) // STRIDE
+    opens = np.flatnonzero(fresh | (np.diff(strides, prepend=0) != 0)).astype(np.int32)
+    return opens, opens - ~fresh[opens], np.append(opens[1:], np.int32(len(tokens)))
+
+
+def _shortlist(scores: Floats, costs: Ints, allowance: int) -> Ints:
+    order = np.argsort(-scores, kind="stable").astype(np.int32)
+    return order[: np.searchsorted(np.cumsum(costs[order]), allowance)]
+
+
+def _texts(document: Document, pages: Pages, firsts: Ints, ends: Ints, most: int) -> Sequence[str]:
+    """Each run of pages, after the heading or signature that it stands under."""
+
+    def text(first: int, end: int, most: int) -> str:
+        data = document.data[pages.starts[first] : pages.starts[end]][:most]
+        return str(data.data, "utf-8", "ignore").replace(SEPARATOR, "\n").strip()
+
+    def heading(page: int) -> str:
+        headed = page >= 0 and pages.kinds[page] > b.TEXT
+        return text(page, page + 1, _HEADING).partition("\n")[0] if headed else ""
+
+    return tuple(
+        " ".join(f"{heading(pages.parents[first])} {text(first, end, most)}".split())
+        for first, end in zip(firsts, ends, strict=True)
+    )

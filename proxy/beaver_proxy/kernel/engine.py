@@ -10,6 +10,7 @@ from beaver_proxy.kernel import choose, loops, protect, table
 from beaver_proxy.kernel.arrays import Bytes, Ints, Mask
 from beaver_proxy.kernel.cut import Cut, Held, Verdicts
 from beaver_proxy.kernel.document import Document, Reader, count_tokens
+from beaver_proxy.kernel.examples import Examples
 from beaver_proxy.kernel.fit import BRIDGE_TOKENS, MOST_BRIDGES, Fitter, wide_gaps
 from beaver_proxy.kernel.intent import Intent
 from beaver_proxy.kernel.options import EncodingName, Job, Models, Scorer
@@ -68,12 +69,13 @@ class Kernel:
         limit = job.ceiling if budget is None else budget
         turns, roles = _per_text(job.turns, document, -1), _per_text(job.roles, document, 0)
         pages, ranking = self._rank(document, question, turns, limit, job)
-        rules = protect.protected(document, pages, roles, self.intent)
+        examples = Examples(document.data, pages)
+        rules = protect.protected(document, pages, roles, examples.mask, self.intent)
         if rules.all() and not job.strict and job.ceiling is None:
             return _whole(document, question.words, "instructions")
         if not ranking.found and not job.strict and job.ceiling is None:
             return _whole(document, question.words, "no-evidence")
-        order, reasons, required = _order(document, pages, ranking, rules, job, 0 if budget else ranking.bar)
+        order, reasons, required = _order(document, pages, ranking, rules, examples, job)
 
         fitter = Fitter(document, pages, turns, self.table.edges, job)
         bridges = min(MOST_BRIDGES, (limit or document.tokens) // (8 * BRIDGE_TOKENS)) if job.bridges else 0
@@ -120,10 +122,10 @@ def _per_text(values: Sequence[int], document: Document, default: int) -> Ints:
 
 
 def _order(
-    document: Document, pages: Pages, ranking: Ranking, rules: Mask, job: Job, bar: float
+    document: Document, pages: Pages, ranking: Ranking, rules: Mask, examples: Examples, job: Job
 ) -> tuple[Ints, Bytes, int]:
     """The pages worth keeping, best claim first; the reason for each; and how many are instructions."""
-    ranked = np.flatnonzero(ranking.scores >= bar)
+    ranked = np.flatnonzero(ranking.scores >= (0 if job.budget else ranking.bar))
     ranked = ranked[np.argsort(-ranking.scores[ranked], kind="stable")]
     merits = ranking.reasons[ranked]
     small = np.diff(pages.tokens) <= _LARGEST_ANCHOR
@@ -132,7 +134,7 @@ def _order(
     claims: list[tuple[Ints | list[int], Bytes | int]] = [
         (required, choose.RULE),
         (ranked[:1], merits[:1]),
-        (protect.one_of_each_label(document, pages, ranking.scores), choose.CONTEXT),
+        (examples.one_of_each_label(ranking.scores), choose.CONTEXT),
         (ranked[1:3], merits[1:3]),
         ([0] if small[0] else [], choose.ANCHOR),
         ([len(small) - 1] if small[-1] else [], choose.FLOW),

@@ -1,27 +1,27 @@
-"""What is kept whatever the question: rules, standing orders, and one example of every label."""
+"""What is kept whatever the question: rules and standing orders."""
 
 import re
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Bytes, Floats, Ints, Mask, compiled
+from beaver_proxy.kernel.arrays import Ints, Mask
 from beaver_proxy.kernel.document import Document
 from beaver_proxy.kernel.intent import Intent
 from beaver_proxy.kernel.options import Role
-from beaver_proxy.kernel.segment import blocks as b
 from beaver_proxy.kernel.segment.breaks import sentence_starts
 from beaver_proxy.kernel.segment.pages import Pages, positions
-from beaver_proxy.kernel.segment.turns import answer_of
 
 SHORT_SYSTEM = 400
 """A system message of up to this many tokens is all instructions."""
 MOSTLY_RULES = 0.4
 """So is one with this share of its tokens in sentences that read as rules."""
+_STRAY = 0.2
+"""If more than this share of the examples read as rules, that is how the examples are worded."""
 _NEARBY = 3
 """A sentence with rules this near on both sides belongs to them."""
 
 
-def protected(document: Document, pages: Pages, roles: Ints, intent: Intent) -> Mask:
+def protected(document: Document, pages: Pages, roles: Ints, examples: Mask, intent: Intent) -> Mask:
     whole = (roles == Role.PINNED) | ((roles == Role.SYSTEM) & (document.counts <= SHORT_SYSTEM))
     searched = (roles != Role.DATA) & ~whole
     starts, ends = np.empty((2, 0), np.int32)
@@ -31,6 +31,9 @@ def protected(document: Document, pages: Pages, roles: Ints, intent: Intent) -> 
         )
         tokens = positions(document.offsets, sentences)
         rules = (intent.rule_scores(document.ids, tokens) > 0) & searched[texts]
+        page_of = positions(pages.starts, sentences[:-1] + 1) - 1
+        if len(np.unique(page_of[rules & examples[page_of]])) > max(_STRAY * examples.sum(), 3):
+            rules &= ~examples[page_of]
         in_rules = np.bincount(texts, rules * np.diff(tokens), len(roles))
         whole |= (roles == Role.SYSTEM) & (in_rules >= MOSTLY_RULES * document.counts)
         found = np.flatnonzero(rules)
@@ -53,27 +56,3 @@ def mentioning(document: Document, pages: Pages, word: str, kept: Mask) -> list[
     mentions = re.finditer(re.escape(word.encode()), document.data.data, re.IGNORECASE)
     found = np.searchsorted(pages.starts, [mention.start() for mention in mentions], "right") - 1
     return [] if kept[found].any() else [int(page) for page in found[:1]]
-
-
-def one_of_each_label(document: Document, pages: Pages, scores: Floats) -> Ints:
-    """In a classification task, whose examples end in a few short answers, the best example of each."""
-    examples = np.flatnonzero(_IS_EXAMPLE[pages.kinds]).astype(np.int32)
-    if len(examples) < 6:
-        return examples[:0]
-    examples = examples[np.argsort(-scores[examples], kind="stable")]
-    answers = _answers(document.data, pages.starts, examples)
-    labelled = answers != 0
-    _, best, uses = np.unique(answers[labelled], return_index=True, return_counts=True)
-    classifies = labelled.mean() >= 0.7 and 2 * len(uses) <= labelled.sum()
-    return examples[labelled][best] if classifies else examples[:0]
-
-
-_IS_EXAMPLE = np.isin(np.arange(b.KINDS + 1), (b.EXAMPLE, b.SAMPLE, b.EXCHANGE))
-
-
-@compiled
-def _answers(data: Bytes, starts: Ints, examples: Ints) -> Ints:
-    answers = np.empty(len(examples), np.int64)
-    for index, page in enumerate(examples):
-        answers[index] = answer_of(data, starts[page], starts[page + 1])
-    return answers

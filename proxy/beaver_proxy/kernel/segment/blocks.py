@@ -10,7 +10,7 @@ Block = tuple[int, int, int, int, int]
 START, HEAD, TAIL, END, KIND = range(5)
 
 # The kinds up to FENCE have certain ends, which other blocks give way to.
-(EXCHANGE, TEXT, COLLECTION, RECORD, STRING, ELEMENT, SAMPLE, EXAMPLE, FENCE) = range(9)
+(EXCHANGE, TEXT, COLLECTION, RECORD, STRING, ELEMENT, ITEM, EXAMPLE, FENCE) = range(9)
 (TABLE, SECTION, FUNCTION, ENTRY, ROW, TURN, LISTING, OPAQUE) = range(9, 17)
 KINDS = 17
 

@@ -12,7 +12,7 @@ _LONGEST_TAG = 1000
 _SHORT = 200
 """A shorter element within a line, such as `<b>`, is part of its sentence."""
 _LESS, _GREATER, _SLASH = b"<>/"
-_SAMPLES = b.keywords("example sample shot item record row entry tr")
+_EXAMPLES, _ITEMS = b.keywords("example sample shot"), b.keywords("item record row entry tr")
 
 
 @compiled
@@ -38,23 +38,24 @@ def find_elements(data: Bytes, starts: Ints, ends: Ints) -> Ints:
                     continue
                 depth, opening = level, stack[level, 1]
                 start, stop = with_indent(data, opening, floor), with_line_end(data, stop, end)
-                sample = b.among(b.first_word(data, opening + 1, end), _SAMPLES) and not _is_plural(
-                    data, stack[level, 2]
-                )
+                kind = _kind(data, opening + 1, end)
                 alone = start == floor or data[start - 1] == b.NEWLINE or data[start - 1] == _GREATER
-                leads = depth > 0 and not sample and stop - stack[depth - 1, 1] < _SHORT
+                leads = depth > 0 and kind == b.ELEMENT and stop - stack[depth - 1, 1] < _SHORT
                 if leads and skip_blanks(data, stack[depth - 1, 2], end) == opening:
                     stack[depth - 1, 2] = stop  # a <title> or <url> joins its parent's head
                 if alone or stop - start >= _SHORT:
                     head = min(with_line_end(data, stack[level, 2], end), at)
                     tail = max(with_indent(data, at, floor), head)
-                    found.append((start, head, tail, stop, b.SAMPLE if sample else b.ELEMENT))
+                    found.append((start, head, tail, stop, kind))
     return as_array(found)
 
 
 @helper
-def _is_plural(data: Bytes, tag_end: int) -> bool:
-    return bool(data[tag_end - 2] == ord("s"))
+def _kind(data: Bytes, name: int, end: int) -> int:
+    word = b.first_word(data, name, end)
+    if b.among(word, _EXAMPLES) and not (name + 7 < end and data[name + 7] == ord("s")):
+        return b.EXAMPLE
+    return b.ITEM if b.among(word, _ITEMS) else b.ELEMENT
 
 
 @helper

@@ -16,6 +16,7 @@ _TRAILER = 24
 """Room for the closing tags, rule or separator after an answer."""
 _BRIEF_CYCLES = 8
 _PROMPTS = b.keywords("q question input problem example text review sentence task query prompt instruction")
+_ORDERS = b.keywords("rule policy guideline constraint requirement directive do always never")
 _NOT_IN_LABELS = b.byte_set(b'"=;!?{}<>')
 _DASH, _EQUALS, _LESS, _GREATER, _SLASH = b"-=<>/"
 
@@ -133,4 +134,5 @@ def _are_examples(data: Bytes, lines: Ints, numbers: Ints, period: int) -> bool:
     brief = len(numbers) >= _BRIEF_CYCLES * period
     for cycle in range(1, min(_BRIEF_CYCLES, len(numbers) // period) + 1):
         brief &= 3 * width(lines, numbers[cycle * period - 1]) < width(lines, numbers[(cycle - 1) * period])
-    return apart or brief or b.among(b.first_word(data, at, last), _PROMPTS)
+    label = b.first_word(data, at, last)
+    return (apart or brief or b.among(label, _PROMPTS)) and not b.among(label, _ORDERS)

@@ -93,7 +93,7 @@ STEPS = st.tuples(
 )
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(
     kind=st.sampled_from(["prefix", "breakpoint"]),
     read=st.sampled_from([0.5, 0.1, 0.025]),

@@ -77,7 +77,7 @@ def _weights(ids: Ids) -> Floats:
 
 
 def _min_max(scores: Floats) -> Floats:
-    return (scores - scores.min()) / (float(np.ptp(scores)) or 1)
+    return (scores - float(scores.min())) / (float(np.ptp(scores)) or 1.0)
 
 
 def _sentences(document: Document) -> Pages:

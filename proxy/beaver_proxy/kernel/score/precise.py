@@ -27,7 +27,7 @@ ENCODER_WEIGHT, RERANKER_WEIGHT = 0.25, 1.5
 TEMPERATURE = 3
 """A page this far below the best in log-odds earns 1/e as much from the cross-encoder."""
 SURE, SURE_SHARE = 0.9, 0.6
-"""A peak this high in `fast`, such as the answer to one part of a question, keeps at least this share of its score."""
+"""A peak this high in `fast`, such as the answer to one part of a question, keeps this share or more."""
 
 # The most bytes that the models are shown of each.
 _QUESTION, _HEADING, _PAGE, _WINDOW = 480, 80, 480, 640
@@ -92,8 +92,8 @@ def _floors(ranking: Ranking, fused: Floats) -> Floats:
     scores, padded = ranking.scores, np.pad(ranking.scores, 1)
     peaks = (scores >= padded[:-2]) & (scores >= padded[2:])
     same_place = np.sort(fused)[np.searchsorted(np.sort(scores), scores, "right") - 1]
-    linked = np.minimum(same_place + np.float32(1e-4), 1)
-    return peaks * np.where(ranking.reasons == LINK, linked, SURE_SHARE * scores * (scores >= SURE))
+    floors = np.where(ranking.reasons == LINK, same_place + 1e-4, SURE_SHARE * scores * (scores >= SURE))
+    return np.asarray(np.minimum(floors * peaks, 1), np.float32)
 
 
 def _abridged(question: str) -> str:

@@ -44,6 +44,16 @@ def test_any_chat_is_cut_verbatim_and_by_whole_exchanges(kernel, texts, budget, 
         assert "".join(text[p.start : p.end] for p in cut.explain() if p.text == index) == text
 
 
+def test_an_empty_text_before_dropped_exchanges_takes_no_marker(kernel):
+    texts, job = [FACT, "", "word " * 99, "word " * 99], Job(QUESTION, 32, turns=[-1, -1, 0, 0])
+    assert kernel.cut(kernel.read(texts), job).texts == [f"{FACT}\n{ANNOUNCEMENT}", "", None, None]
+
+
+def test_a_marker_is_left_when_only_an_empty_text_must_stay(kernel):
+    cut = kernel.cut(kernel.read(["", "QUJD" * 999]), Job(QUESTION, 40, turns=[-1, 0]))
+    assert cut.texts == ["", ANNOUNCEMENT]
+
+
 def test_a_number_is_filled_and_auto_keeps_little_when_the_evidence_is_clear(kernel):
     document = kernel.read([bury(FACT, paragraphs=150)])
     fixed, auto = kernel.cut(document, Job(QUESTION, 3000)), kernel.cut(document, Job(QUESTION))

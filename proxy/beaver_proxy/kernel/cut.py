@@ -88,7 +88,7 @@ class Cut:
 
     def spans(self) -> list[list[tuple[int, int]]]:
         """The kept ranges of characters in each text."""
-        kept = self.layout[(self.layout[:, IS_GAP] == 0) & (self.layout[:, START] < self.layout[:, END])]
+        kept = self._kept
         spans: list[list[tuple[int, int]]] = [[] for _ in self.document.texts]
         for text, start, end in self._in_characters(kept[:, TEXT], kept[:, START], kept[:, END]):
             spans[text].append((start, end))
@@ -122,8 +122,12 @@ class Cut:
         kept = terms[self._is_kept(self.document.word_starts[positions])]
         return len(np.unique(kept)) / len(np.unique(terms)) if len(terms) else 1.0
 
+    @property
+    def _kept(self) -> Ints:
+        return self.layout[(self.layout[:, IS_GAP] == 0) & (self.layout[:, START] < self.layout[:, END])]
+
     def _is_kept(self, positions: Ints) -> Mask:
-        edges = self.layout[self.layout[:, IS_GAP] == 0, START : END + 1].ravel()
+        edges = self._kept[:, START : END + 1].ravel()
         return (np.searchsorted(edges, positions, "right") & 1).astype(np.bool_)
 
     def _in_characters(self, texts: Ints, starts: Ints, ends: Ints) -> list[list[int]]:

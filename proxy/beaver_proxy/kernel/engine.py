@@ -6,8 +6,9 @@ from threading import Lock
 
 import numpy as np
 
-from beaver_proxy.kernel import choose, loops, protect, table
-from beaver_proxy.kernel.arrays import Bytes, Ints, Mask
+from beaver_proxy.kernel import loops, protect, table
+from beaver_proxy.kernel.arrays import Ints
+from beaver_proxy.kernel.claims import claims
 from beaver_proxy.kernel.cut import Cut, Held, Verdicts
 from beaver_proxy.kernel.document import Document, Reader, count_tokens
 from beaver_proxy.kernel.examples import Examples
@@ -27,7 +28,6 @@ SPREAD_SHARE = 0.3
 """What an even spread keeps where no budget is given."""
 WORTH_CUTTING = 0.9
 """A cut that keeps more than this share saves too little for its risk."""
-_LARGEST_ANCHOR = 120
 
 
 class Kernel:
@@ -70,23 +70,23 @@ class Kernel:
         turns, roles = _per_text(job.turns, document, -1), _per_text(job.roles, document, 0)
         pages, ranking = self._rank(document, question, turns, limit, job)
         examples = Examples(document.data, pages)
-        rules = protect.protected(document, pages, roles, examples.mask, self.intent)
-        if rules.all() and not job.strict and job.ceiling is None:
+        rules = protect.find_rules(document, pages, roles, examples.mask, self.intent)
+        if rules.certain.all() and not job.strict and job.ceiling is None:
             return _whole(document, question.words, "instructions")
         if not ranking.found and not job.strict and job.ceiling is None:
             return _whole(document, question.words, "no-evidence")
-        order, reasons, required = _order(document, pages, ranking, rules, examples, job)
+        order, reasons, required = claims(document, pages, ranking, rules, examples, job)
 
         fitter = Fitter(document, pages, turns, self.table.edges, job)
         bridges = min(MOST_BRIDGES, (limit or document.tokens) // (8 * BRIDGE_TOKENS)) if job.bridges else 0
         room = 2 * document.tokens + 100 if limit is None else limit - bridges * BRIDGE_TOKENS
         if budget and not job.strict and job.ceiling is None:  # instructions must not crowd out the evidence
-            room = max(room, int(np.diff(pages.tokens)[rules].sum()) + budget // 2)
+            room = max(room, int(np.diff(pages.tokens)[rules.certain].sum()) + budget // 2)
         kept, layout, rendering = fitter.fit(order, reasons, 0 if job.strict else required, room)
         if rendering.tokens >= document.tokens or not len(rendering.changed):
             return _whole(document, question.words)
         if limit is None and not job.strict and rendering.tokens > WORTH_CUTTING * document.tokens:
-            mostly_rules = np.diff(pages.tokens)[rules].sum() > rendering.tokens / 2
+            mostly_rules = np.diff(pages.tokens)[rules.certain].sum() > rendering.tokens / 2
             return _whole(document, question.words, "instructions" if mostly_rules else "no-evidence")
         spare = (min(document.tokens, limit or document.tokens) - rendering.tokens) // BRIDGE_TOKENS
         return Cut(
@@ -119,29 +119,6 @@ class Kernel:
 
 def _per_text(values: Sequence[int], document: Document, default: int) -> Ints:
     return np.asarray(values, np.int32) if len(values) else np.full(len(document.texts), default, np.int32)
-
-
-def _order(
-    document: Document, pages: Pages, ranking: Ranking, rules: Mask, examples: Examples, job: Job
-) -> tuple[Ints, Bytes, int]:
-    """The pages worth keeping, best claim first; the reason for each; and how many are instructions."""
-    ranked = np.flatnonzero(ranking.scores >= (0 if job.budget else ranking.bar))
-    ranked = ranked[np.argsort(-ranking.scores[ranked], kind="stable")]
-    merits = ranking.reasons[ranked]
-    small = np.diff(pages.tokens) <= _LARGEST_ANCHOR
-    mention = protect.mentioning(document, pages, job.mention, rules) if job.mention else []
-    required = [*mention, *np.flatnonzero(rules)[np.argsort(-ranking.scores[rules], kind="stable")].tolist()]
-    claims: list[tuple[Ints | list[int], Bytes | int]] = [
-        (required, choose.RULE),
-        (ranked[:1], merits[:1]),
-        (examples.one_of_each_label(ranking.scores), choose.CONTEXT),
-        (ranked[1:3], merits[1:3]),
-        ([0] if small[0] else [], choose.ANCHOR),
-        ([len(small) - 1] if small[-1] else [], choose.FLOW),
-        (ranked[3:], merits[3:]),
-    ]
-    order = np.concatenate([np.asarray(claim, np.int32) for claim, _ in claims])
-    return order, np.concatenate([np.full(len(claim), why, np.uint8) for claim, why in claims]), len(required)
 
 
 def _whole(document: Document, question: Words, held: Held = "") -> Cut:

@@ -7,7 +7,7 @@ from beaver_proxy.kernel.segment import blocks as b
 from beaver_proxy.kernel.segment.pages import Pages
 from beaver_proxy.kernel.segment.turns import answer_of
 
-_FEWEST = 6
+_FEWEST, _ENOUGH = 6, 0.3
 
 
 class Examples:
@@ -28,6 +28,13 @@ class Examples:
     def one_of_each_label(self, scores: Floats) -> Ints:
         order = np.argsort(-scores[self._pages], kind="stable")
         return self._pages[order[np.unique(self._labels[order], return_index=True)[1]]]
+
+    def enough_of(self, ranked: Ints) -> Ints:
+        """Labelled examples all resemble the new problem, yet the nearest few serve as well as all."""
+        labelled = (
+            np.isin(ranked, self._pages) if len(np.unique(self._labels)) > 1 else np.zeros(len(ranked), bool)
+        )
+        return ranked[~labelled | (np.cumsum(labelled) <= max(2 * _FEWEST, _ENOUGH * len(self._pages)))]
 
 
 @compiled

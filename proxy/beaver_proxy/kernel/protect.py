@@ -1,6 +1,7 @@
 """What is kept whatever the question: rules and standing orders."""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from beaver_proxy.kernel.arrays import Ints, Mask
 from beaver_proxy.kernel.document import Document
 from beaver_proxy.kernel.intent import Intent
 from beaver_proxy.kernel.options import Role
+from beaver_proxy.kernel.segment import blocks as b
 from beaver_proxy.kernel.segment.breaks import sentence_starts
 from beaver_proxy.kernel.segment.pages import Pages, positions
 
@@ -15,32 +17,55 @@ SHORT_SYSTEM = 400
 """A system message of up to this many tokens is all instructions."""
 MOSTLY_RULES = 0.4
 """So is one with this share of its tokens in sentences that read as rules."""
+SURE = 0.5
+"""The classifier's score above which a sentence is a rule wherever it stands."""
+_EDGE = 800
+"""Within this many bytes of either end of a system message, any sentence that reads as a rule is one."""
+_HOLDS_DATA = np.isin(np.arange(b.KINDS + 1), (b.RECORD, b.ROW, b.ENTRY, b.FUNCTION))
 _STRAY = 0.2
 """If more than this share of the examples read as rules, that is how the examples are worded."""
 _NEARBY = 3
 """A sentence with rules this near on both sides belongs to them."""
 
 
-def protected(document: Document, pages: Pages, roles: Ints, examples: Mask, intent: Intent) -> Mask:
+class Rules(NamedTuple):
+    certain: Mask
+    """The pages that hold instructions."""
+    doubtful: Ints
+    """Those that might, likeliest first. In any document, one sentence in a hundred reads a little so."""
+
+
+def find_rules(document: Document, pages: Pages, roles: Ints, examples: Mask, intent: Intent) -> Rules:
     whole = (roles == Role.PINNED) | ((roles == Role.SYSTEM) & (document.counts <= SHORT_SYSTEM))
     searched = (roles != Role.DATA) & ~whole
-    starts, ends = np.empty((2, 0), np.int32)
-    if searched.any():
-        sentences, texts = sentence_starts(
-            document.data, document.offsets, document.starts, document.ends, searched
-        )
-        tokens = positions(document.offsets, sentences)
-        rules = (intent.rule_scores(document.ids, tokens) > 0) & searched[texts]
-        page_of = positions(pages.starts, sentences[:-1] + 1) - 1
-        if len(np.unique(page_of[rules & examples[page_of]])) > max(_STRAY * examples.sum(), 3):
-            rules &= ~examples[page_of]
-        in_rules = np.bincount(texts, rules * np.diff(tokens), len(roles))
-        whole |= (roles == Role.SYSTEM) & (in_rules >= MOSTLY_RULES * document.counts)
-        found = np.flatnonzero(rules)
-        starts, ends = sentences[found], np.minimum(sentences[found + 1], document.ends[texts[found]])
-        joined = np.flatnonzero((np.diff(found) <= _NEARBY) & (np.diff(texts[found]) == 0))
-        ends[joined] = starts[joined + 1]
-    return covering(pages, np.append(starts, document.starts[whole]), np.append(ends, document.ends[whole]))
+    if not searched.any():
+        return Rules(covering(pages, document.starts[whole], document.ends[whole]), np.empty(0, np.int32))
+    sentences, texts = sentence_starts(
+        document.data, document.offsets, document.starts, document.ends, searched
+    )
+    tokens = positions(document.offsets, sentences)
+    scores = intent.rule_scores(document.ids, tokens)
+    found = np.flatnonzero((scores > 0) & searched[texts])
+    homes = np.searchsorted(pages.starts[:-1], sentences[found], "right") - 1
+    genuine = ~_HOLDS_DATA[pages.kinds[homes]] | (scores[found] > SURE)
+    if len(np.unique(homes[examples[homes]])) > max(_STRAY * examples.sum(), 3):
+        genuine &= ~examples[homes]
+    found, homes = found[genuine], homes[genuine]
+    scores, texts, starts = scores[found], texts[found], sentences[found]
+    ends = np.minimum(sentences[found + 1], document.ends[texts])
+
+    in_rules = np.bincount(texts, tokens[found + 1] - tokens[found], len(roles))
+    whole |= (roles == Role.SYSTEM) & (in_rules >= MOSTLY_RULES * document.counts)
+    framing = np.minimum(starts - document.starts[texts], document.ends[texts] - ends) < _EDGE
+    sure = (scores > SURE) | (framing & (roles[texts] == Role.SYSTEM))
+    near = (np.diff(found) <= _NEARBY) & (np.diff(texts) == 0)
+    joined = np.flatnonzero(near & (sure[1:] | sure[:-1] | (scores[1:] + scores[:-1] > SURE)))
+    ends[joined], sure[joined], sure[joined + 1] = starts[joined + 1], True, True
+    certain = covering(
+        pages, np.append(starts[sure], document.starts[whole]), np.append(ends[sure], document.ends[whole])
+    )
+    doubtful = homes[np.argsort(-scores, kind="stable")]
+    return Rules(certain, doubtful[~certain[doubtful]])
 
 
 def covering(pages: Pages, starts: Ints, ends: Ints) -> Mask:

@@ -67,20 +67,23 @@ def _lay_out(runs: Ints, offsets: Ints, starts: Ints, ends: Ints, turns: Ints) -
         if not alive[text]:
             unmarked = count == 0 or not rows[count - 1, IS_GAP]
             continue
-        while at < end or count == first:
+        while at < end:
             while run < len(runs) and runs[run] <= at:
                 run += 1
             stop = min(runs[run], end) if run < len(runs) else end
             gap = run % 2 == 0 and stop - at > 5 and token_at(offsets, stop) - token_at(offsets, at) > 1
-            if unmarked and not gap and at < end:
+            if unmarked and not gap:
                 count = _append(rows, count, text, at, at, True)
             if count > first and not gap and not rows[count - 1, IS_GAP]:
                 rows[count - 1, END] = stop
             else:
                 count = _append(rows, count, text, at, stop, gap)
-            unmarked, at = unmarked and at == end, stop
+            unmarked, at = False, stop
     if unmarked and count:
         count = _append(rows, count, rows[count - 1, TEXT], rows[count - 1, END], rows[count - 1, END], True)
+    for text in range(len(starts)):  # an empty text stays empty, so it takes no part above
+        if alive[text] and starts[text] == ends[text]:
+            count = _append(rows, count, text, 0, 0, False)
     return rows[:count]
 
 
@@ -93,16 +96,20 @@ def _append(rows: Ints, count: int, text: int, start: int, end: int, gap: bool) 
 @compiled
 def _surviving(runs: Ints, starts: Ints, ends: Ints, turns: Ints) -> Mask:
     """The texts whose exchange has something kept. If there is none, the last exchange holds the marker."""
-    alive, run = turns < 0, 0
+    alive, run = np.empty(len(turns), np.bool_), 0
     exchanges = np.zeros(max(turns.max(), 0) + 1, np.bool_)
     for text in range(len(starts)):
         while run < len(runs) and runs[run + 1] <= starts[text]:
             run += 2
         if turns[text] >= 0 and run < len(runs) and runs[run] < ends[text]:
             exchanges[turns[text]] = True
-    exchanges[-1] |= not alive.any() and not exchanges.any()
+    last, any_written = 0, False
     for text in range(len(starts)):
-        alive[text] = alive[text] or exchanges[turns[text]]
+        if starts[text] < ends[text]:
+            last, any_written = text, any_written or turns[text] < 0 or exchanges[turns[text]]
+    exchanges[turns[last]] |= not any_written
+    for text in range(len(starts)):
+        alive[text] = turns[text] < 0 or exchanges[turns[text]]
     return alive
 
 

@@ -29,6 +29,7 @@ _HEADER = 300
 """Parts of up to this many characters around a result that is sent as user text say what it is."""
 _LAST_EXCHANGE = 1600
 """The most characters of the exchange before the question that are kept regardless."""
+_NO_QUESTION_MARKS = str.maketrans("?？؟", "...")
 
 
 class Part(NamedTuple):
@@ -238,7 +239,10 @@ class Cutter:
         headers = [
             slot for slot in later.slots if not layout.call(slot) and len(layout.pieces[slot]) < _HEADER
         ]
-        job = self._job(f"{self._task.question}\n{call_words(later.call)}".strip())
+        # Read as one question: a result may well answer its call and say nothing on the task.
+        job = self._job(
+            f"{self._task.question}\n{call_words(later.call)}".translate(_NO_QUESTION_MARKS).strip()
+        )
         return replace(
             job, budget=self._budget(tokens), roles=layout.roles(later.slots, headers), announce=announce
         )

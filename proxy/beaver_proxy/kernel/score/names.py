@@ -81,7 +81,11 @@ def look_up(index: Index, key: int, found: Ints) -> int:
 def _title(data: Bytes, words: Words, word_starts: Ints, first: int, last: int, kind: int) -> int:
     """The last word of the name that a heading or function defines, or -1. A clause's is its number."""
     if kind == b.SECTION and first < last:
-        return first if b.is_digit(data[word_starts[first]]) else _name_end(words, first, last)
+        end = _name_end(words, first, last)
+        whole = (
+            end + 1 == last or data[word_starts[end + 1] - 1] != b.SPACE or b.is_digit(data[word_starts[end]])
+        )
+        return first if b.is_digit(data[word_starts[first]]) else end if whole else -1
     for position in range(first, min(last, first + 10) if kind == b.FUNCTION else first):
         if _after_word(data, word_starts[position]) in (_PARENTHESIS, b.COLON):
             return _name_end(words, position, last)

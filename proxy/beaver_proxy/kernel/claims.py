@@ -1,0 +1,56 @@
+"""The order in which pages lay claim to the budget."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from beaver_proxy.kernel import choose
+from beaver_proxy.kernel.arrays import Bytes, Ints
+from beaver_proxy.kernel.document import Document
+from beaver_proxy.kernel.examples import Examples
+from beaver_proxy.kernel.options import Job
+from beaver_proxy.kernel.protect import Rules, mentioning
+from beaver_proxy.kernel.score import Ranking
+from beaver_proxy.kernel.segment.pages import Pages
+
+DOUBT_OF_BUDGET, DOUBT_OF_TEXT = 0.08, 0.02
+"""The share of a budget, or with none of the text, that goes to what may or may not be rules."""
+_LEAST_DOUBT = 400
+_LARGEST_ANCHOR = 120
+
+
+class Claims(NamedTuple):
+    pages: Ints
+    reasons: Bytes
+    required: int
+    """How many of the first are instructions."""
+
+
+def claims(
+    document: Document, pages: Pages, ranking: Ranking, rules: Rules, examples: Examples, job: Job
+) -> Claims:
+    sizes, scores = np.diff(pages.tokens), ranking.scores
+    ranked = np.flatnonzero(scores >= (0 if job.budget else ranking.bar))
+    ranked = ranked[np.argsort(-scores[ranked], kind="stable")]
+    if job.budget is None and not job.spread:
+        ranked = examples.enough_of(ranked)
+    merits = ranking.reasons[ranked]
+    certain = np.flatnonzero(rules.certain)
+    mention = mentioning(document, pages, job.mention, rules.certain) if job.mention else []
+    doubt = DOUBT_OF_BUDGET * job.budget if job.budget else max(DOUBT_OF_TEXT * document.tokens, _LEAST_DOUBT)
+    order: list[tuple[Ints | list[int], Bytes | int]] = [
+        (mention, choose.RULE),
+        (certain[np.argsort(-scores[certain], kind="stable")], choose.RULE),
+        (ranked[:1], merits[:1]),
+        (examples.one_of_each_label(scores), choose.CONTEXT),
+        (ranked[1:3], merits[1:3]),
+        (rules.doubtful[np.cumsum(sizes[rules.doubtful]) - sizes[rules.doubtful] < doubt], choose.RULE),
+        ([0] if sizes[0] <= _LARGEST_ANCHOR else [], choose.ANCHOR),
+        ([len(sizes) - 1] if sizes[-1] <= _LARGEST_ANCHOR else [], choose.FLOW),
+        (ranked[3:], merits[3:]),
+    ]
+    return Claims(
+        np.concatenate([np.asarray(claim, np.int32) for claim, _ in order]),
+        np.concatenate([np.full(len(claim), why, np.uint8) for claim, why in order]),
+        len(mention) + len(certain),
+    )

@@ -19,7 +19,7 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 def client():
     (port,) = free_ports(1)
     server = (Path(sys.executable).with_name("transformers"), "serve", MODEL, "--dtype", "float32")
-    policy = {"upstreams": {"default": {"url": f"http://127.0.0.1:{port}/v1"}}, "defaults": {"budget": 300}}
+    policy = {"upstreams": {"default": {"url": f"http://127.0.0.1:{port}/v1"}}, "defaults": {"budget": 200}}
     with (
         Daemon(port, *server, "--host", "127.0.0.1", "--port", port),
         Proxy(policy) as proxy,
@@ -34,13 +34,12 @@ def client():
 def test_a_prompt_too_long_for_the_model_is_answered(client, fact, answer, stream):
     from transformers import AutoConfig, AutoTokenizer
 
-    prompt = f"{apis.document(seed=stream, sentences=3000)}\n\nQuestion: {fact.question}"
+    document = apis.document(seed=stream, sentences=3000)
     window = AutoConfig.from_pretrained(MODEL).max_position_embeddings
-    length = len(AutoTokenizer.from_pretrained(MODEL).encode(prompt, verbose=False))
+    length = len(AutoTokenizer.from_pretrained(MODEL).encode(document, verbose=False))
     assert length > 3 * window
 
-    messages = [{"role": "user", "content": prompt}]
-    request = {"model": MODEL, "messages": messages, "max_tokens": 32, "temperature": 0}
+    request = apis.request("chat", document, fact.question, model=MODEL, max_tokens=24, temperature=0)
     if stream:
         chunks = list(
             client.chat.completions.create(**request, stream=True, stream_options={"include_usage": True})

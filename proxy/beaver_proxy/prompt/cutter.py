@@ -25,6 +25,8 @@ _BLIND_SHARE = 0.3
 _SEAM_TOKENS = 2
 """The most that joining two pieces of a text adds to their count."""
 _FRAMING_TOKENS = 4
+_ALL_QUESTION = 128
+"""A final turn of up to this many tokens holds no document, however small the budget."""
 _HEADER = 300
 """Parts of up to this many characters around a result that is sent as user text say what it is."""
 _LAST_EXCHANGE = 1600
@@ -128,6 +130,7 @@ class Cutter:
 
     def _is_long(self, words: str) -> bool:
         limit = min(self._settings.threshold, self._window // 2) if self._window else self._settings.threshold
+        limit = max(limit, _ALL_QUESTION)
         return len(words) > 8 * limit or (_most_tokens(words) > limit and self._count(words) > limit)
 
     def _context(self, stop: int) -> _Context:

@@ -36,6 +36,10 @@ def test_whole_text_requests_stay_whole_and_look_ups_are_cut(intent):
     assert np.mean([not intent.needs_whole(text) for text in lookups]) >= 0.90
 
 
+def test_the_commonest_requests_all_stay_whole(intent):
+    assert [text for text in requests("common", "whole") if not intent.needs_whole(text)] == []
+
+
 def test_unseen_requests_are_not_among_the_examples():
     known = {text.lower() for text in corpus.examples(*(path.stem for path in corpus.FOLDER.glob("*.txt")))}
     unseen = [text for kind in ("whole", "lookup", "rule") for text in requests("unseen", kind)]
@@ -101,6 +105,20 @@ def test_requests_are_asks_and_documentation_is_not(intent):
     assert np.mean([intent.is_ask(text) for text in paragraphs]) <= 0.12
 
 
+@pytest.mark.parametrize(
+    "clause",
+    [
+        "порт был расширен после того, как старая гавань обмелела",
+        "تم توسيع الميناء بعد أن امتلأ المرفأ القديم بالرمال",
+        "पुराने बंदरगाह में रेत भर जाने के बाद नया घाट बनाया गया",
+        "ท่าเรือถูกขยายหลังจากอ่าวเดิมตื้นเขิน",
+    ],
+    ids=["ru", "ar", "hi", "th"],
+)
+def test_length_does_not_turn_prose_into_an_ask(intent, clause):
+    assert not any(intent.is_ask(" ".join([clause] * count)) for count in (1, 3, 8))
+
+
 @pytest.mark.parametrize("layout", ["{}", " {}", "- {}\n", "12. {}\r\n", "**{}**\n\n"])
 def test_rules_are_found_in_any_layout(intent, layout):
     rules = requests("tuning", "rule") + requests("unseen", "rule")
@@ -126,7 +144,9 @@ def test_any_text_is_judged_and_neighbours_change_nothing(intent, texts):
 def test_damaged_weights_are_fitted_again_to_the_same_values(tmp_path, monkeypatch):
     expected = weights.load(table.load())
     elsewhere = dataclasses.replace(table.load(), folder=tmp_path)
-    weights.load(elsewhere)
+    with monkeypatch.context() as patch:
+        patch.setattr(weights, "_fit", lambda _: expected)  # one real fit, below, is slow enough
+        weights.load(elsewhere)
     (path,) = tmp_path.iterdir()
     damaged = bytearray(path.read_bytes())
     damaged[len(damaged) // 2] ^= 0xFF
@@ -138,7 +158,9 @@ def test_damaged_weights_are_fitted_again_to_the_same_values(tmp_path, monkeypat
         assert all(np.array_equal(*pair) for pair in zip(loaded, expected, strict=True))
 
 
-def test_a_folder_that_cannot_be_written_costs_only_a_warning(tmp_path, caplog):
+def test_a_folder_that_cannot_be_written_costs_only_a_warning(tmp_path, caplog, monkeypatch):
+    fitted = weights.load(table.load())
+    monkeypatch.setattr(weights, "_fit", lambda _: fitted)
     (tmp_path / "file").touch()
     intent = Intent(dataclasses.replace(table.load(), folder=tmp_path / "file"))
     assert intent.needs_whole("Summarise this")

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from itertools import cycle, islice
 from pathlib import Path
 from random import Random
 
 FOLDER = Path(__file__).with_name("examples")
 _CHOICES = re.compile(r"\{([^{}]*\|[^{}]*)\}")
+_TOPIC = re.compile(r"<([a-z]{2})>")
 _LAYOUTS = ["{}", " {}", "- {}\n", " {}\n\n", "{}\n", " {}", "{}\r\n", "* **{}**\n", "    {}\n", " {}"]
 _NUMBERINGS = ["{}. {{}}\n", "{}) {{}}\r\n"]
 
@@ -22,15 +24,15 @@ def whole() -> Sides:
 
 def asks() -> Sides:
     """Sentences addressed to the model, and sentences of documents."""
-    asked = _as_typed("whole", "jobs") + _as_typed("lookups") + examples("rules")
+    asked = _as_typed("whole", "jobs", "lookups")[::2] + examples("rules")
     told = [text for text in examples("documents", "chat") if "?" not in text]
-    return asked, told + [text[: 2 * len(text) // 3] for text in told[::2]] + list(_scraps(asked[::8] + told))
+    return asked, told + [text[: 2 * len(text) // 3] for text in told[::2]] + list(_scraps(asked[::5] + told))
 
 
 def rules() -> Sides:
-    """Rules and standing orders, and all other sentences."""
+    """Rules and standing orders, and other text. Tasks read like rules, and are on neither side."""
     ruling, telling = examples("rules", "jobs"), examples("documents", "chat")
-    others = telling * 2 + examples("lookups", "inputs", "whole")[::6] + list(_scraps(ruling + telling))
+    others = telling * 2 + examples("lookups", "inputs")[::6] + list(_scraps(telling))
     return _laid_out(ruling * 2), _laid_out(others)
 
 
@@ -40,16 +42,28 @@ def examples(*kinds: str) -> list[str]:
 
 
 def _expand(line: str) -> list[str]:
-    """A line with choices, "{List|Find} all {names|dates}", gives examples that use each choice twice."""
+    """A line with choices, "{List|Find} all {names|dates}", gives examples that use each choice twice.
+
+    "<de>" stands for any German topic. Every kind of example draws on the same ones, so they carry no weight.
+    """
     parts = [part.split("|") if index % 2 else [part] for index, part in enumerate(_CHOICES.split(line))]
-    if len(parts) == 1:
+    if len(parts) == 1 and not _TOPIC.search(line):
         return [line]
-    count, draw = (
-        2 * max(map(len, parts)),
-        Random(line).random,
-    )  # the one method that is stable across Pythons
+    count = 2 * max(map(len, parts))
+    draw = Random(line).random  # the one method that is stable across Pythons
+
+    def topic(match: re.Match[str]) -> str:
+        choices = _topics()[match[1]]
+        return choices[int(draw() * len(choices))]
+
     columns = [sorted(islice(cycle(choices), count), key=lambda _: draw()) for choices in parts]
-    return list(dict.fromkeys("".join(row).strip() for row in zip(*columns, strict=True)))
+    return list(dict.fromkeys(_TOPIC.sub(topic, "".join(row).strip()) for row in zip(*columns, strict=True)))
+
+
+@cache
+def _topics() -> dict[str, list[str]]:
+    lines = (line.split(": ") for line in (FOLDER / "topics.txt").read_text("utf-8").splitlines())
+    return {language: topics.split("|") for language, topics in lines}
 
 
 def _scraps(sentences: list[str]) -> Iterator[str]:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from beaver_proxy.kernel.arrays import Floats, Ints, Vectors, compiled
 from beaver_proxy.kernel.table import Table
 
-_EPOCHS = 20
+_EPOCHS = 10
 _RARE = 5e-4  # a feature in a smaller share of the examples than this says little about either side
 
 
@@ -52,14 +52,22 @@ def fit(yes: Sequence[Features], no: Sequence[Features], cost: float) -> Floats:
     examples, size = [*yes, *no], yes[0].size
     starts = np.cumsum([0, *(len(example.slots) for example in examples)])
     slots = np.concatenate([example.slots for example in examples])
-    values = np.concatenate([example.values for example in examples])
-    ayes, noes = (np.bincount(side, minlength=size) for side in np.split(slots, [starts[len(yes)]]))
-    odds = (ayes / len(yes) + _RARE) / (noes / len(no) + _RARE)
+    odds = (_shares(yes) + _RARE) / (_shares(no) + _RARE)
     stretch: Floats = (0.3 + 0.7 * np.abs(np.log(odds))).round(2).astype(np.float32)
-    values *= stretch[slots]
+    values = np.empty(len(slots), np.float32)
+    for example, start in zip(examples, starts, strict=False):
+        values[start : start + len(example.slots)] = example.values * stretch[example.slots]
     shuffler = np.random.RandomState(0)  # unlike the newer generators, its stream is frozen
     order = np.concatenate([shuffler.permutation(len(examples)) for _ in range(_EPOCHS)])
     return stretch * _descend(slots, values, starts, order, len(yes), size, cost)
+
+
+def _shares(examples: Sequence[Features]) -> Floats:
+    """How often each slot occurs in an example, on average."""
+    counts = np.zeros(examples[0].size)
+    for example in examples:
+        np.add.at(counts, example.slots, 1.0)
+    return counts / len(examples)
 
 
 @compiled

@@ -21,7 +21,7 @@ _PAIRS = 1 << 16
 _SPREAD = 40_503  # a pair's slot is (row before * _SPREAD + row) % _PAIRS
 _PADDING = 4  # added to a sentence's length, so that one word cannot make a rule
 _BIAS, _LENGTH, _CASE = 3.0, 0.8, 1.6  # the sizes of these features
-_LENIENCE = 0.17  # a lost rule is worse than a stray sentence
+_LENIENCE = 0.1  # a lost rule is worse than a stray sentence
 
 
 def fit(table: Table) -> tuple[Floats, Floats]:

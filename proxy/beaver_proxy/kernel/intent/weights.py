@@ -3,14 +3,13 @@
 import hashlib
 import logging
 import uuid
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Floats
-from beaver_proxy.kernel.intent import corpus, linear, rules, wording
+from beaver_proxy.kernel.arrays import Floats, Ints
+from beaver_proxy.kernel.intent import corpus, linear, network, rules, wording
 from beaver_proxy.kernel.table import Table
 
 _log = logging.getLogger(__name__)
@@ -18,6 +17,8 @@ _log = logging.getLogger(__name__)
 
 class Weights(NamedTuple):
     whole: Floats
+    whole_filters: Floats
+    whole_votes: Floats
     ask: Floats
     rule_tokens: Floats
     rule_pairs: Floats
@@ -40,16 +41,21 @@ def load(table: Table) -> Weights:
 
 
 def _fit(table: Table) -> Weights:
-    @cache
-    def features(example: str) -> linear.Features:
-        return wording.features(table, " ".join(wording.sentences(example)))
+    def read(examples: list[str]) -> list[tuple[str, Ints]]:
+        sentences = (" ".join(wording.sentences(example)) for example in examples)
+        return [(sentence, wording.rows(table, sentence)) for sentence in sentences]
 
-    whole, ask = (
-        linear.fit([*map(features, yes)], [*map(features, no)], cost=1.0)
-        for yes, no in (corpus.whole(), corpus.asks())
+    def fit_linear(*sides: list[tuple[str, Ints]]) -> Floats:
+        yes, no = ([wording.features(table, *sentence) for sentence in side] for side in sides)
+        return linear.fit(yes, no, cost=1.0)
+
+    whole, part = map(read, corpus.whole())
+    return Weights(
+        fit_linear(whole, part),
+        *network.fit(table, [rows for _, rows in whole], [rows for _, rows in part]),
+        fit_linear(*map(read, corpus.asks())),
+        *rules.fit(table),
     )
-    features.cache_clear()
-    return Weights(whole, ask, *rules.fit(table))
 
 
 def _save(weights: Weights, path: Path) -> None:

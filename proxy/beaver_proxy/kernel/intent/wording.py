@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beaver_proxy.kernel import letters, vocabulary
-from beaver_proxy.kernel.arrays import Ids, compiled
+from beaver_proxy.kernel.arrays import Ids, Ints, compiled
 from beaver_proxy.kernel.intent import linear
 from beaver_proxy.kernel.table import Table
 
@@ -15,6 +15,8 @@ _SLOTS = 1 << 18
 _EDGE = 10  # characters at each end of a sentence that also count as its opening or its close
 _MOST_CHARACTERS = 400
 _MOST_SENTENCES = 12
+_MOST_PAIRED = 20
+_USUAL_TOKENS = 12
 _QUOTED = re.compile(
     r"""(?<!:[ ])  # a quotation after a colon may be the request itself
     (?: (?<=\W) (?: "[^"\n]*" | `[^`\n]*` | '[^'\n]*'(?!\w) ) | (?<=[^：]) [“«「] [^“«「”»」\n]* [”»」] )""",
@@ -33,30 +35,55 @@ def sentences(text: str) -> list[str]:
     if len(text) > 2 * reach:
         text = f"{text[:reach]}\n{text[-reach:]}"
     pieces = _SENTENCE_END.split(_QUOTED.sub('""', _WRAP.sub(" ", text.strip())))
-    found = [piece.strip() for piece in pieces if any(map(str.isalpha, piece))]
+    found = [_shortened(piece.strip()) for piece in pieces if any(map(str.isalpha, piece))]
     return found if len(found) <= _MOST_SENTENCES else found[:half] + found[-half:]
 
 
-def features(table: Table, sentence: str) -> linear.Features:
-    if len(sentence) > _MOST_CHARACTERS:
-        sentence = f"{sentence[: _MOST_CHARACTERS // 2]} {sentence[-_MOST_CHARACTERS // 2 :]}"
+def rows(table: Table, sentence: str) -> Ints:
+    """The table's rows for the words of a sentence."""
+    found = table.rows[vocabulary.encoding().encode_ordinary(f" {sentence.lower()}")]
+    return found[found > 0]
+
+
+def features(table: Table, sentence: str, rows: Ints) -> linear.Features:
     text = f" {sentence.lower()}"
-    rows = table.rows[vocabulary.encoding().encode_ordinary(text)]
-    rows = rows[rows > 0]
     characters = table.letters[np.frombuffer(f"{text} ".encode("utf-16-le", "surrogatepass"), np.uint16)]
     words = _WORD.findall(text)
     phrases = words + [f"{before} {word}" for before, word in zip(["", *words], words, strict=False)]
-    names = min(len(_NAME.findall(sentence)), 3) / 3
-    shape = [np.sqrt(len(rows)) / 3, names, bool(_DIGIT.search(text)), text[-1] in "?？؟", 1]
+    names, asks = min(len(_NAME.findall(sentence)), 3) / 3, text[-1] in "?？؟"
+    shape = [np.sqrt(len(rows)) / 3, names, bool(_DIGIT.search(text)), asks, 1]
+    # Without this, slight leanings add up over a long sentence, and its language alone can decide it.
+    size = min(np.sqrt(_USUAL_TOKENS / (len(rows) + 1)), 1)
     return linear.join(
-        _present(_runs(characters), 1.0),
-        _present(np.array([zlib.crc32(phrase.encode()) for phrase in phrases], np.int64), 0.6),
-        linear.pooled(table, rows, np.full(len(rows), 1.2 / np.sqrt(len(rows) + 1))),
+        _present(_runs(characters[characters >> 16 != letters.SILENT]), size),
+        _present(np.array([zlib.crc32(phrase.encode()) for phrase in phrases], np.int64), 0.6 * size),
+        _present(rows, 0.6 * size),
+        _present(_pairs(rows[:_MOST_PAIRED]), size),
+        _meaning(table, rows, 1.2 * size, asks),
         linear.dense(1.6 * np.array(shape)),
     )
 
 
-def _present(hashes: NDArray[np.int64], length: float) -> linear.Features:
+def _shortened(sentence: str) -> str:
+    half = _MOST_CHARACTERS // 2
+    return sentence if len(sentence) <= _MOST_CHARACTERS else f"{sentence[:half]} {sentence[-half:]}"
+
+
+def _meaning(table: Table, rows: Ints, length: float, asks: bool) -> linear.Features:
+    """Questions have slots of their own: "translate" is a task in an order, but a topic in a question."""
+    size, slots, values = linear.pooled(table, rows, np.full(len(rows), length / np.sqrt(len(rows) + 1)))
+    return linear.Features(2 * size, slots + size * asks, values)
+
+
+@compiled
+def _pairs(rows: Ints) -> NDArray[np.int64]:
+    """Hashes of every two words, however far apart: "how many" with "rows" is not "how many" with "moons"."""
+    return np.array(
+        [rows[first] * 40_503 + rows[last] for last in range(len(rows)) for first in range(last)], np.int64
+    )
+
+
+def _present(hashes: Ints, length: float) -> linear.Features:
     slots = np.unique(hashes % _SLOTS)
     return linear.Features(_SLOTS, slots, np.full(len(slots), length / np.sqrt(len(slots) + 1)))
 

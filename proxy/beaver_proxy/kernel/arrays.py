@@ -20,25 +20,25 @@ Vectors = NDArray[np.int8]
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+
 def compiled(function: F) -> F:
     """Compile on first use, keep the machine code on disk, and run without the GIL."""
-    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function))
+    return cast(F, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
 
 
 def helper(function: F) -> F:
     """A part of compiled loops that allocates nothing, and so need not count references to its arrays."""
-    return cast(F, register_jitable(error_model="numpy", no_cfunc_wrapper=True, _nrt=False)(function))
+    return register_jitable(_nrt=False, **_OPTIONS)(function)
 
 
 def inlined(function: F) -> F:
     """A helper that runs for each byte or word."""
-    return cast(
-        F,
-        register_jitable(error_model="numpy", no_cfunc_wrapper=True, _nrt=False, forceinline=True)(function),
-    )
+    return register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function)
 
 
-class _Notice(event.Listener):  # type: ignore[misc]
+class _Notice(event.Listener):
     """Explains the wait, the first time that a loop of ours is not found on disk."""
 
     said = False
@@ -52,4 +52,4 @@ class _Notice(event.Listener):  # type: ignore[misc]
         pass
 
 
-event.register("numba:compile", _Notice())
+event.register("numba:compile", _Notice())  # type: ignore[no-untyped-call]

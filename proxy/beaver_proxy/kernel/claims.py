@@ -9,9 +9,9 @@ from beaver_proxy.kernel.arrays import Bytes, Ints
 from beaver_proxy.kernel.document import Document
 from beaver_proxy.kernel.examples import Examples
 from beaver_proxy.kernel.options import Job
-from beaver_proxy.kernel.protect import Rules, mentioning
+from beaver_proxy.kernel.protect import mentioning
 from beaver_proxy.kernel.score import Ranking
-from beaver_proxy.kernel.segment.pages import Pages
+from beaver_proxy.kernel.survey import Survey
 
 DOUBT_OF_BUDGET, DOUBT_OF_TEXT = 0.08, 0.02
 """The share of a budget, or with none of the text, that goes to what may or may not be rules."""
@@ -26,17 +26,20 @@ class Claims(NamedTuple):
     """How many of the first are instructions."""
 
 
-def claims(
-    document: Document, pages: Pages, ranking: Ranking, rules: Rules, examples: Examples, job: Job
-) -> Claims:
-    sizes, scores = np.diff(pages.tokens), ranking.scores
+def claims(document: Document, survey: Survey, ranking: Ranking, job: Job) -> Claims:
+    pages, scores = survey.pages, ranking.scores
+    sizes, examples = np.diff(pages.tokens), Examples(pages, survey.answers)
     ranked = np.flatnonzero(scores >= (0 if job.budget else ranking.bar))
     ranked = ranked[np.argsort(-scores[ranked], kind="stable")]
     if job.budget is None and not job.spread:
         ranked = examples.enough_of(ranked)
     merits = ranking.reasons[ranked]
-    certain = np.flatnonzero(rules.certain)
-    mention = mentioning(document, pages, job.mention, rules.certain) if job.mention else []
+    certain, doubtful = (
+        np.flatnonzero(sure := np.isinf(survey.rules)),
+        np.flatnonzero((survey.rules > 0) & ~sure),
+    )
+    doubtful = doubtful[np.argsort(-survey.rules[doubtful], kind="stable")]
+    mention = mentioning(document, pages, job.mention, sure) if job.mention else []
     doubt = DOUBT_OF_BUDGET * job.budget if job.budget else max(DOUBT_OF_TEXT * document.tokens, _LEAST_DOUBT)
     order: list[tuple[Ints | list[int], Bytes | int]] = [
         (mention, choose.RULE),
@@ -44,7 +47,7 @@ def claims(
         (ranked[:1], merits[:1]),
         (examples.one_of_each_label(scores), choose.CONTEXT),
         (ranked[1:3], merits[1:3]),
-        (rules.doubtful[np.cumsum(sizes[rules.doubtful]) - sizes[rules.doubtful] < doubt], choose.RULE),
+        (doubtful[np.cumsum(sizes[doubtful]) - sizes[doubtful] < doubt], choose.RULE),
         ([0] if sizes[0] <= _LARGEST_ANCHOR else [], choose.ANCHOR),
         ([len(sizes) - 1] if sizes[-1] <= _LARGEST_ANCHOR else [], choose.FLOW),
         (ranked[3:], merits[3:]),

@@ -124,7 +124,9 @@ class Cut:
 
     @property
     def _kept(self) -> Ints:
-        return self.layout[(self.layout[:, IS_GAP] == 0) & (self.layout[:, START] < self.layout[:, END])]
+        return self.layout.compress(
+            (self.layout[:, IS_GAP] == 0) & (self.layout[:, START] < self.layout[:, END]), 0
+        )
 
     def _is_kept(self, positions: Ints) -> Mask:
         edges = self._kept[:, START : END + 1].ravel()
@@ -140,3 +142,11 @@ class Cut:
             (texts, places[1] - places[0], places[2] - places[0]), axis=1
         ).tolist()
         return rows
+
+
+def whole(document: Document, question: Words, held: Held = "") -> Cut:
+    """The cut that leaves nothing out."""
+    texts = np.arange(len(document.texts), dtype=np.int32)
+    layout = np.stack((texts, document.starts, document.ends, 0 * texts), axis=1)
+    verdicts = Verdicts(np.array([0, len(document.data)]), np.ones(1, np.float32), np.zeros(1, np.uint8))
+    return Cut(document, question, verdicts, layout, Rendering(texts[:0], "", document.tokens), held=held)

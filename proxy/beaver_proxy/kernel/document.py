@@ -2,11 +2,9 @@
 
 import os
 import re
-from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +12,12 @@ import numpy as np
 from beaver_proxy.kernel import vocabulary
 from beaver_proxy.kernel.arrays import Bytes, Ids, Ints, compiled
 from beaver_proxy.kernel.options import EncodingName
+from beaver_proxy.kernel.recent import Recent
 from beaver_proxy.kernel.table import Table
 from beaver_proxy.kernel.vocabulary import SEPARATOR, SEPARATOR_ID
 from beaver_proxy.kernel.words import Words, find_words
 
-CACHE_BYTES = 48 << 20
+CACHE_BYTES = 40 << 20
 SLICE = 12_000
 """Characters in a slice: the unit of caching and of work for a thread."""
 
@@ -43,6 +42,35 @@ class Document:
     counts: Ints
     """The tokens of each text, in the encoding that was asked for."""
     tokens: int
+    scope: str
+    """Whose it is. What is cached for one scope is never used for another."""
+
+    def end_of_separator(self, text: int) -> int:
+        """Where the next text starts, or the document ends."""
+        return int(self.starts[text + 1]) if text + 1 < len(self.starts) else len(self.data)
+
+    def part(self, first: int, stop: int) -> "Document":
+        """Some of the texts, each with the separator after it."""
+        if stop - first == len(self.texts):
+            return self
+        start, end = ends = np.array([self.starts[first], self.end_of_separator(stop - 1)], np.int32)
+        tokens, words = (
+            slice(*np.searchsorted(self.offsets, ends)),
+            slice(*np.searchsorted(self.word_starts, ends)),
+        )
+        return Document(
+            texts=self.texts[first:stop],
+            data=self.data[start:end],
+            ids=self.ids[tokens],
+            offsets=self.offsets[tokens.start : tokens.stop + 1] - start,
+            words=self.words[words],
+            word_starts=self.word_starts[words] - start,
+            starts=self.starts[first:stop] - start,
+            ends=self.ends[first:stop] - start,
+            counts=self.counts[first:stop],
+            tokens=int(self.counts[first:stop].sum()),
+            scope=self.scope,
+        )
 
 
 class _Slice(NamedTuple):
@@ -56,9 +84,7 @@ class Reader:
 
     def __init__(self, table: Table) -> None:
         self._table = table
-        self._recent: OrderedDict[tuple[str, bytes], _Slice] = OrderedDict()
-        self._held = 0
-        self._lock = Lock()
+        self._recent: Recent[_Slice] = Recent(CACHE_BYTES)
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         self._helpers = min(cores, 8) - 1
         self._pool = ThreadPoolExecutor(max(self._helpers, 1), "beaver-read")
@@ -66,15 +92,20 @@ class Reader:
     def read(self, texts: Sequence[str], scope: str = "", encoding: EncodingName = "o200k_base") -> Document:
         pieces = [_utf8(piece) for piece in _slices(SEPARATOR.join(texts))]
         slices = self._recall([(scope, piece) for piece in pieces])
-        return self._join(texts, pieces, slices, encoding)
+        return self._join(texts, pieces, slices, encoding, scope)
 
     def read_once(self, text: str) -> Document:
         """For a question, which is not worth a place in the cache."""
         pieces = [_utf8(piece) for piece in _slices(text)]
-        return self._join([text], pieces, [self._analyse(piece) for piece in pieces], "o200k_base")
+        return self._join([text], pieces, [self._analyse(piece) for piece in pieces], "o200k_base", "")
 
     def _join(
-        self, texts: Sequence[str], pieces: list[bytes], slices: list[_Slice], encoding: EncodingName
+        self,
+        texts: Sequence[str],
+        pieces: list[bytes],
+        slices: list[_Slice],
+        encoding: EncodingName,
+        scope: str,
     ) -> Document:
         ids = np.concatenate([part.ids for part in slices])
         word_starts = np.concatenate([part.word_starts for part in slices])
@@ -97,6 +128,7 @@ class Reader:
             ends=offsets[lasts],
             counts=counts,
             tokens=int(counts.sum()),
+            scope=scope,
         )
 
     def _analyse(self, piece: bytes) -> _Slice:
@@ -104,42 +136,26 @@ class Reader:
         return _Slice(_encode(piece.decode(), "o200k_base"), *words)
 
     def _recall(self, keys: list[tuple[str, bytes]]) -> list[_Slice]:
-        with self._lock:
-            found = {key: self._recent[key] for key in keys if key in self._recent}
+        found = {key: part for key in keys if (part := self._recent.get(key))}
         missing = [key for key in dict.fromkeys(keys) if key not in found]
         queue = iter(missing)
 
         def work() -> None:
             for key in queue:
-                found[key] = self._analyse(key[1])
+                found[key] = part = self._analyse(key[1])
+                self._recent.put(key, part, len(key[1]) + 4 * len(part.ids) + 12 * len(part.words) + 1000)
 
         helpers = [self._pool.submit(work) for _ in range(min(self._helpers, len(missing) - 1))]
         work()
         for helper in helpers:
             if not helper.cancel():  # one that is still queued behind other requests has nothing left to do
                 helper.result()
-        self._remember(found)
         return [found[key] for key in keys]
-
-    def _remember(self, found: dict[tuple[str, bytes], _Slice]) -> None:
-        with self._lock:
-            for key, part in found.items():
-                if key in self._recent:
-                    self._recent.move_to_end(key)
-                else:
-                    self._recent[key] = part
-                    self._held += _footprint(key, part)
-            while self._held > CACHE_BYTES:
-                self._held -= _footprint(*self._recent.popitem(last=False))
 
 
 def count_tokens(text: str, encoding: EncodingName = "o200k_base") -> int:
     """The tokens of a text, separators aside."""
     return sum(int(np.count_nonzero(_encode(piece, encoding) != SEPARATOR_ID)) for piece in _slices(text))
-
-
-def _footprint(key: tuple[str, bytes], part: _Slice) -> int:
-    return len(key[1]) + 4 * len(part.ids) + 12 * len(part.words) + 1000
 
 
 def _slices(text: str) -> Iterator[str]:

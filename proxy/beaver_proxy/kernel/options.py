@@ -21,7 +21,7 @@ class Models:
     """Where the kernel's models come from (a hub name or a local folder each), and where they run."""
 
     table: str = MULTILINGUAL_MINILM
-    encoder: str = MULTILINGUAL_MINILM
+    encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
     reranker: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
     device: Device = "auto"
 
@@ -69,3 +69,7 @@ class Job:
     bridges: bool = False
     """Leave room in the budget for a sentence in each wide gap."""
     encoding: EncodingName = "o200k_base"
+
+    @property
+    def limit(self) -> int | None:
+        return self.ceiling if self.budget is None else self.budget

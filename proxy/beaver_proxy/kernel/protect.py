@@ -1,11 +1,10 @@
 """What is kept whatever the question: rules and standing orders."""
 
 import re
-from typing import NamedTuple
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Ints, Mask
+from beaver_proxy.kernel.arrays import Floats, Ints, Mask
 from beaver_proxy.kernel.document import Document
 from beaver_proxy.kernel.intent import Intent
 from beaver_proxy.kernel.options import Role
@@ -18,7 +17,7 @@ SHORT_SYSTEM = 400
 MOSTLY_RULES = 0.4
 """So is one with this share of its tokens in sentences that read as rules."""
 SURE = 0.5
-"""The classifier's score above which a sentence is a rule wherever it stands."""
+"""The score above which a sentence is a rule wherever it stands. One in a hundred of any passes 0."""
 _EDGE = 800
 """Within this many bytes of either end of a system message, any sentence that reads as a rule is one."""
 _HOLDS_DATA = np.isin(np.arange(b.KINDS + 1), (b.RECORD, b.ROW, b.ENTRY, b.FUNCTION))
@@ -28,18 +27,14 @@ _NEARBY = 3
 """A sentence with rules this near on both sides belongs to them."""
 
 
-class Rules(NamedTuple):
-    certain: Mask
-    """The pages that hold instructions."""
-    doubtful: Ints
-    """Those that might, likeliest first. In any document, one sentence in a hundred reads a little so."""
-
-
-def find_rules(document: Document, pages: Pages, roles: Ints, examples: Mask, intent: Intent) -> Rules:
+def find_rules(document: Document, pages: Pages, roles: Ints, examples: Mask, intent: Intent) -> Floats:
+    """For each page: infinity if it holds instructions, 0 if not, and between those if it may."""
+    rules = np.zeros(len(pages.kinds), np.float32)
     whole = (roles == Role.PINNED) | ((roles == Role.SYSTEM) & (document.counts <= SHORT_SYSTEM))
     searched = (roles != Role.DATA) & ~whole
     if not searched.any():
-        return Rules(covering(pages, document.starts[whole], document.ends[whole]), np.empty(0, np.int32))
+        rules[covering(pages, document.starts[whole], document.ends[whole])] = np.inf
+        return rules
     sentences, texts = sentence_starts(
         document.data, document.offsets, document.starts, document.ends, searched
     )
@@ -61,11 +56,13 @@ def find_rules(document: Document, pages: Pages, roles: Ints, examples: Mask, in
     near = (np.diff(found) <= _NEARBY) & (np.diff(texts) == 0)
     joined = np.flatnonzero(near & (sure[1:] | sure[:-1] | (scores[1:] + scores[:-1] > SURE)))
     ends[joined], sure[joined], sure[joined + 1] = starts[joined + 1], True, True
-    certain = covering(
-        pages, np.append(starts[sure], document.starts[whole]), np.append(ends[sure], document.ends[whole])
+    np.maximum.at(rules, homes, scores)
+    starts, ends = (
+        np.append(starts[sure], document.starts[whole]),
+        np.append(ends[sure], document.ends[whole]),
     )
-    doubtful = homes[np.argsort(-scores, kind="stable")]
-    return Rules(certain, doubtful[~certain[doubtful]])
+    rules[covering(pages, starts, ends)] = np.inf
+    return rules
 
 
 def covering(pages: Pages, starts: Ints, ends: Ints) -> Mask:

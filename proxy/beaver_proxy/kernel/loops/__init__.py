@@ -26,7 +26,7 @@ class Loops(Protocol):
 
 
 def select(table: Table, device: Device) -> Loops:
-    """The loops of a device. Beside a GPU, `auto` sends each call to whichever was faster at its size."""
+    """Beside a GPU, `auto` sends each call to whichever device was faster at its size."""
     if not use_gpu(device):
         return CpuLoops(table)
     from beaver_proxy.kernel.loops.cuda import CudaLoops

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Floats, Ints, Vectors, compiled
+from beaver_proxy.kernel.arrays import Floats, Ids, Ints, Vectors, compiled, inlined
 from beaver_proxy.kernel.table import Table
 
 
@@ -20,27 +20,56 @@ class CpuLoops:
 @compiled
 def _match(vectors: Vectors, scales: Floats, rows: Ints, bounds: Ints, asked: Ints) -> Floats:
     """Cosines are taken once for each distinct row, in the table's order, which reads it front to back."""
-    slots, distinct = np.zeros(len(scales), np.int32), 0
-    for token in range(len(rows)):
-        slots[rows[token]] = 1
-    present = np.flatnonzero(slots)
-    width = (len(asked) + 7) // 8 * 8
-    cosines = np.zeros((len(present), width), np.float32)
-    questions = vectors[asked].astype(np.int16)
-    for row in present:
+    slots, distinct = _distinct(rows, len(scales))
+    cosines = np.zeros((len(distinct), (len(asked) + 3) // 4, 4), np.float32)
+    flat = cosines.reshape(len(distinct), 4 * cosines.shape[1])
+    questions = np.empty((len(asked), vectors.shape[1]), np.int16)
+    for column, row in enumerate(asked):
+        for axis in range(vectors.shape[1]):
+            questions[column, axis] = vectors[row, axis]
+    for slot, row in enumerate(distinct):
+        vector = vectors[row]
         for column in range(len(asked)):
-            dot = np.int32(0)
-            for axis in range(vectors.shape[1]):
-                dot = np.int32(dot + np.int32(vectors[row, axis]) * np.int32(questions[column, axis]))
-            cosines[distinct, column] = np.float32(dot) * scales[row] * scales[asked[column]]
-        slots[row], distinct = distinct, distinct + 1
-    best = np.zeros((len(bounds) - 1, width), np.float32)
+            dot, question = np.int32(0), questions[column]
+            for axis in range(len(vector)):
+                dot = np.int32(dot + np.int32(vector[axis]) * np.int32(question[axis]))
+            flat[slot, column] = np.float32(dot) * scales[row] * scales[asked[column]]
+    best = np.empty((len(bounds) - 1, len(asked)), np.float32)
     for page in range(len(best)):
-        for token in range(bounds[page], bounds[page + 1]):
-            slot = slots[rows[token]]
-            for column in range(width):
-                best[page, column] = max(best[page, column], cosines[slot, column])
-    return np.ascontiguousarray(best[:, : len(asked)])
+        for group in range(cosines.shape[1]):
+            peaks = _peaks(cosines, group, slots, rows[bounds[page] : bounds[page + 1]])
+            for column in range(4 * group, min(4 * group + 4, len(asked))):
+                best[page, column] = peaks[column & 3]
+    return best
+
+
+@compiled
+def _distinct(rows: Ints, size: int) -> tuple[Ids, Ids]:
+    """The place of each row of the table among those that occur, and those rows."""
+    seen = np.zeros(size, np.uint8)
+    for row in rows:
+        seen[np.uint32(row)] = 1
+    slots, distinct, count = np.empty(size, np.uint32), np.empty(size + 1, np.uint32), np.uint32(0)
+    for row in range(size):
+        slots[row], distinct[count] = count, row
+        count = np.uint32(count + seen[row])
+    return slots, distinct[:count]
+
+
+@inlined
+def _peaks(cosines: Floats, group: int, slots: Ids, rows: Ints) -> tuple[np.float32, ...]:
+    """Four columns at a time, which then stay in registers."""
+    a = b = c = d = np.float32(0)
+    for token in range(len(rows)):
+        slot = slots[np.uint32(rows[token])]
+        w, x, y, z = (
+            cosines[slot, group, 0],
+            cosines[slot, group, 1],
+            cosines[slot, group, 2],
+            cosines[slot, group, 3],
+        )
+        a, b, c, d = a if a > w else w, b if b > x else x, c if c > y else y, d if d > z else z
+    return a, b, c, d
 
 
 @compiled

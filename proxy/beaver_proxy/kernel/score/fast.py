@@ -12,9 +12,10 @@ from beaver_proxy.kernel.loops import Loops
 from beaver_proxy.kernel.score import Ranking
 from beaver_proxy.kernel.score.context import blur, decays, inherit, spread, weigh
 from beaver_proxy.kernel.score.links import follow
-from beaver_proxy.kernel.score.repeats import Repeats
+from beaver_proxy.kernel.score.repeats import are_repeats, best_only
 from beaver_proxy.kernel.score.terms import find_terms
 from beaver_proxy.kernel.segment.pages import Pages
+from beaver_proxy.kernel.survey import Survey
 from beaver_proxy.kernel.table import Table
 
 KIND_WEIGHTS = np.array([1, 0.3, 0.5, 0.7], np.float32)
@@ -34,11 +35,11 @@ NOTHING = 1.5
 
 
 def rank(
-    document: Document, pages: Pages, question: Document, earlier: Document, table: Table, loops: Loops
+    document: Document, survey: Survey, question: Document, earlier: Document, table: Table, loops: Loops
 ) -> Ranking:
+    pages = survey.pages
     terms = find_terms(document, pages, question, earlier, table, loops)
-    repeats = Repeats(document, pages)
-    terms.hits[repeats.later] *= REPEATED
+    terms.hits[are_repeats(survey.fingerprints)] *= REPEATED
     held = inherit(terms.hits, pages.parents, pages.kinds, INHERITED)
     rarity = (np.log((len(terms.hits) + 1) / (held + 0.5)) / np.log(len(terms.hits) + 1)) ** RARITY
     weights = np.round(rarity * KIND_WEIGHTS[terms.kinds] * terms.priors, 4).astype(np.float32)
@@ -56,7 +57,7 @@ def rank(
     )
     total = np.maximum(scores + 0.4 * (1 - scores) * links, 0.9 * links * links * links)
     reasons = np.where(total > 1.5 * scores, np.uint8(LINK), np.uint8(SCORE))
-    total = repeats.best_only(np.round(total, 4))
+    total = best_only(survey.fingerprints, np.round(total, 4))
     return Ranking(total, reasons, _bar(total, peak, len(document.ids)), peak > NOTHING)
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Bytes, Floats, Ints, compiled
+from beaver_proxy.kernel.arrays import Bytes, Floats, Ints, Mask, compiled
 from beaver_proxy.kernel.choose import SPREAD
 from beaver_proxy.kernel.document import Document
 from beaver_proxy.kernel.score import Ranking
@@ -15,21 +15,18 @@ _FEWEST_WORDS = 8
 _PRIME = 0x100000001B3
 
 
-class Repeats:
-    """Pages with the same words under the same heading. Unless `exact`, numbers may differ."""
+def fingerprints(document: Document, pages: Pages, exact: bool = True) -> Words:
+    """Equal for pages with the same words under the same heading. Unless `exact`, numbers may differ."""
+    return _fingerprints(document.data, document.words, document.word_starts, pages, exact)
 
-    def __init__(self, document: Document, pages: Pages, exact: bool = True) -> None:
-        self._prints = _fingerprints(document.data, document.words, document.word_starts, pages, exact)
-        self.later = self.best_only(np.ones(len(self._prints), np.float32)) < 1
 
-    def best_only(self, scores: Floats) -> Floats:
-        """Of each such set, only the best page keeps its score."""
-        return _demote(self._prints, scores)
+def are_repeats(prints: Words) -> Mask:
+    return best_only(prints, np.ones(len(prints), np.float32)) < 1
 
 
 def even_spread(document: Document, pages: Pages) -> Ranking:
     """However many pages are taken, they lie evenly. Repeats, numbers aside, come last."""
-    fresh = np.flatnonzero(~Repeats(document, pages, exact=False).later)
+    fresh = np.flatnonzero(~are_repeats(fingerprints(document, pages, exact=False)))
     scores = _halving(np.arange(len(pages.kinds)) // 2) / 2
     scores[fresh] = 0.5 + _halving(np.arange(len(fresh)) // 2) / 2
     return Ranking(scores, np.full(len(scores), SPREAD, np.uint8), 0)
@@ -63,7 +60,8 @@ def _fingerprints(data: Bytes, words: Words, word_starts: Ints, pages: Pages, ex
 
 
 @compiled
-def _demote(prints: Words, scores: Floats) -> Floats:
+def best_only(prints: Words, scores: Floats) -> Floats:
+    """Of the pages with one fingerprint, only the best keeps its score."""
     size = 16
     while size < 2 * len(prints):
         size *= 2

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Floats, Ints, Mask, compiled
+from beaver_proxy.kernel.arrays import Floats, Ids, Ints, Mask, compiled
 from beaver_proxy.kernel.document import Document
 from beaver_proxy.kernel.loops import Loops
 from beaver_proxy.kernel.score.search import occurrences
@@ -63,13 +63,8 @@ def find_terms(
     pairs[sequence[lefts], sequence[lefts + 1]] = 2 * len(stems) + np.arange(len(lefts))
     sizes = len(stems), len(stems), len(lefts), len(asked)
     hits = _count(document.words, pages.words, stems, words[first] >> WHOLE_SHIFT, pairs, sum(sizes))
-    _saturate(
-        hits,
-        np.diff(pages.tokens),
-        loops.match(table.rows[document.ids], pages.tokens, asked),
-        SATURATION,
-        UNRELATED,
-    )
+    cosines = loops.match(*_telling(document.ids, pages.tokens, table.rows, table.ranks), asked)
+    _saturate(hits, np.diff(pages.tokens), cosines)
 
     single = priors[first] * np.maximum(np.bincount(sequence[:own], minlength=len(stems)), 1) ** 0.7
     paired = np.sqrt(priors[lefts] * priors[lefts + 1])
@@ -119,10 +114,22 @@ def _meanings(question: Document, tokens: Ints, chosen: Ints, table: Table) -> t
     is_chosen = np.zeros(len(tokens) + 1, np.bool_)
     is_chosen[chosen] = True
     rows = table.rows[question.ids]
-    telling = is_chosen[owners] & (rows > 0) & (table.ranks[rows] > COMMON)
+    telling = is_chosen[owners] & (table.ranks[rows] > COMMON)
     rows, first = np.unique(rows[telling], return_index=True)
     rarest = np.argsort(-table.ranks[rows], kind="stable")[:MOST_TOKENS]
     return rows[rarest], owners[telling][first[rarest]]
+
+
+@compiled
+def _telling(ids: Ids, bounds: Ints, rows: Ints, ranks: Ints) -> tuple[Ints, Ints]:
+    """The rows of the tokens that are neither punctuation nor common words, and the pages' bounds."""
+    kept, kept_bounds, count = np.empty(len(ids) + 1, np.int32), np.zeros(len(bounds), np.int32), np.uint32(0)
+    for page in range(len(bounds) - 1):
+        for token in ids[bounds[page] : bounds[page + 1]]:
+            kept[count] = row = rows[token]
+            count = np.uint32(count + (ranks[np.uint32(row)] > COMMON))
+        kept_bounds[page + 1] = count
+    return kept[:count], kept_bounds
 
 
 @compiled
@@ -143,12 +150,12 @@ def _count(words: Words, bounds: Ints, stems: Words, wholes: Words, pairs: Ints,
 
 
 @compiled
-def _saturate(hits: Floats, sizes: Ints, cosines: Floats, saturation: float, unrelated: float) -> None:
+def _saturate(hits: Floats, sizes: Ints, cosines: Floats) -> None:
     """BM25's damping of repeats and long pages for the counts; then the cosines, in the last columns."""
     counted, usual = hits.shape[1] - cosines.shape[1], max(sizes.sum() / len(sizes), 1.0)
-    top, low, scale = np.float32(1 + saturation), np.float32(unrelated), np.float32(1 / (1 - unrelated))
+    top, low, scale = np.float32(1 + SATURATION), np.float32(UNRELATED), np.float32(1 / (1 - UNRELATED))
     for page in range(len(hits)):
-        damping = np.float32(saturation * (0.25 + 0.75 * min(max(sizes[page] / usual, 0.5), 4.0)))
+        damping = np.float32(SATURATION * (0.25 + 0.75 * min(max(sizes[page] / usual, 0.5), 4.0)))
         for term in range(counted):
             hits[page, term] *= top / (hits[page, term] + damping)
         for term in range(cosines.shape[1]):

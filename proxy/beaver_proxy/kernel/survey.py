@@ -1,0 +1,113 @@
+"""What is known of a document's pages before any question is asked, remembered a volume at a time.
+
+A volume is a run of whole exchanges, surveyed on its own. A chat that grows keeps all but its last.
+"""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from beaver_proxy.kernel.arrays import Floats, Ints, compiled
+from beaver_proxy.kernel.document import Document
+from beaver_proxy.kernel.examples import Examples, answers_of
+from beaver_proxy.kernel.intent import Intent
+from beaver_proxy.kernel.protect import find_rules
+from beaver_proxy.kernel.recent import Recent
+from beaver_proxy.kernel.score.repeats import fingerprints
+from beaver_proxy.kernel.segment.pages import Pages, paginate
+
+CACHE_BYTES = 16 << 20
+VOLUME, LONG_EXCHANGE = 100_000, 16_000
+"""A volume ends once it has this many bytes, or after an exchange of this many."""
+
+
+class Survey(NamedTuple):
+    """The pages, and an entry for each."""
+
+    pages: Pages
+    rules: Floats
+    answers: Ints
+    fingerprints: Ints
+
+
+class Surveyor:
+    def __init__(self, intent: Intent) -> None:
+        self._intent = intent
+        self._recent: Recent[Survey] = Recent(CACHE_BYTES)
+
+    def survey(self, document: Document, turns: Ints, roles: Ints, largest: int) -> Survey:
+        """A record of up to `largest` tokens is one page."""
+        edges = _volumes(document.starts, document.ends, turns).tolist()
+        surveys = [
+            self._recall(document, first, stop, turns[first:stop], roles[first:stop], largest)
+            for first, stop in pairwise(edges)
+        ]
+        if len(surveys) == 1:
+            return surveys[0]
+        pages, *columns = zip(*surveys, strict=True)
+        return Survey(_bind(pages), *map(np.concatenate, columns))
+
+    def describe(self, document: Document, pages: Pages, roles: Ints) -> Survey:
+        answers = answers_of(document.data, pages.starts, pages.kinds)
+        rules = find_rules(document, pages, roles, Examples(pages, answers).mask, self._intent)
+        return Survey(pages, rules, answers, fingerprints(document, pages))
+
+    def _recall(
+        self, document: Document, first: int, stop: int, turns: Ints, roles: Ints, largest: int
+    ) -> Survey:
+        written = document.data[document.starts[first] : document.end_of_separator(stop - 1)].tobytes()
+        key = (
+            document.scope,
+            written,
+            turns.tobytes(),
+            roles.tobytes(),
+            document.counts[first:stop].tobytes(),
+            largest,
+        )
+        if (survey := self._recent.get(key)) is None:
+            volume = document.part(first, stop)
+            survey = self.describe(volume, paginate(volume, turns, largest), roles)
+            self._recent.put(key, survey, len(written) + 12 * len(turns) + 48 * len(survey.rules) + 3000)
+        return survey
+
+
+def _bind(volumes: tuple[Pages, ...]) -> Pages:
+    """Join pages whose positions each count from the start of their own volume."""
+    counts = np.array([len(pages.kinds) for pages in volumes], np.int32)
+    starts, tokens, words, parents, partners, partings, kinds = zip(*volumes, strict=True)
+
+    def placed(columns: tuple[Ints, ...]) -> Ints:
+        totals = np.cumsum([0, *(column[-1] for column in columns)], dtype=np.int32)
+        return np.concatenate(
+            [*(column[:-1] + total for column, total in zip(columns, totals, strict=False)), totals[-1:]]
+        )
+
+    def renumbered(columns: tuple[Ints, ...]) -> Ints:
+        joined = np.concatenate(columns)
+        return np.where(
+            joined < 0, joined, joined + np.repeat(np.cumsum(counts, dtype=np.int32) - counts, counts)
+        )
+
+    positions = placed(starts), placed(tokens), placed(words)
+    return Pages(
+        *positions, renumbered(parents), renumbered(partners), np.concatenate(partings), np.concatenate(kinds)
+    )
+
+
+@compiled
+def _volumes(starts: Ints, ends: Ints, turns: Ints) -> Ints:
+    """The text that opens each volume, and then the number of texts."""
+    edges, count, exchange = np.zeros(len(starts) + 1, np.int32), 1, 0
+    for text in range(1, len(starts)):
+        if turns[text] >= 0 and turns[text] == turns[text - 1]:
+            continue
+        full = (
+            starts[text] - starts[edges[count - 1]] >= VOLUME
+            or starts[text] - starts[exchange] >= LONG_EXCHANGE
+        )
+        if full and starts[text] < ends[-1]:
+            edges[count], count = text, count + 1
+        exchange = text
+    edges[count] = len(starts)
+    return edges[: count + 1]

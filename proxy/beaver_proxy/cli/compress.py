@@ -2,10 +2,11 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Literal, NoReturn
+from typing import Annotated, Literal
 
 import typer
 
+from beaver_proxy.cli.failure import fail
 from beaver_proxy.kernel.options import Device, Scorer, SetupError
 
 _WHY_WHOLE = {
@@ -34,13 +35,13 @@ def compress(
     """Print the parts of a text that a query needs. The figures go to standard error."""
     text = _read(file)
     if html and html.exists() and file.exists() and html.samefile(file):
-        _fail(f"--html would overwrite the input, {file}. Name another file.")
+        fail(f"--html would overwrite the input, {file}. Name another file.")
     from beaver_proxy import api
 
     try:
         result = api.compress(text, query, budget, mode=mode, scorer=scorer, device=device)
     except (ValueError, SetupError) as error:
-        _fail(str(error))
+        fail(str(error))
     before, after = result.tokens_before, result.tokens_after
     if result.decision == "compressed":
         figures = f"Kept {after:,} of {before:,} tokens ({after / before:.1%})."
@@ -59,9 +60,9 @@ def _read(file: Path) -> str:
     try:
         text = (sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()).decode("utf-8-sig")
     except OSError as error:
-        _fail(f"{name} cannot be read: {error.strerror}.")
+        fail(f"{name} cannot be read: {error.strerror}.")
     except UnicodeDecodeError as error:
-        _fail(f"{name} is not UTF-8 text (byte {error.start:,}). Save or convert it as UTF-8 plain text.")
+        fail(f"{name} is not UTF-8 text (byte {error.start:,}). Save or convert it as UTF-8 plain text.")
     return text
 
 
@@ -69,9 +70,4 @@ def _write(file: Path, page: str) -> None:
     try:
         file.write_text(page, "utf-8", errors="replace", newline="")
     except OSError as error:
-        _fail(f"{file} cannot be written: {error.strerror}.")
-
-
-def _fail(message: str) -> NoReturn:
-    typer.echo(message, err=True)
-    raise typer.Exit(1)
+        fail(f"{file} cannot be written: {error.strerror}.")

@@ -2,10 +2,11 @@
 
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from beaver_proxy.cli.failure import fail
 from beaver_proxy.kernel.options import Models, Scorer, SetupError
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ def evaluate(
         sets = read_sets(files, sample)
         results = _run(sets, budgets, scorer, Kernel(load(policy).models if policy else Models()))
     except (BadSet, PolicyError, SetupError) as error:
-        _fail(str(error))
+        fail(str(error))
     typer.echo(_report(results, {name: len(cases) for name, cases in sets.items()}))
     if plot:
         _draw(results, plot, scorer)
@@ -63,17 +64,17 @@ def _budget(text: str) -> "Budget":
     try:
         return values.budget(text)
     except ValueError as error:
-        _fail(f"--budget: {error}")
+        fail(f"--budget: {error}")
 
 
 def _check_plot(plot: Path) -> None:
     """Before the run, which may be long."""
     if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
-        _fail(f"--plot: {plot} must end in .png, .svg or .pdf.")
+        fail(f"--plot: {plot} must end in .png, .svg or .pdf.")
     if not plot.parent.is_dir():
-        _fail(f"--plot: there is no folder {plot.parent}.")
+        fail(f"--plot: there is no folder {plot.parent}.")
     if not find_spec("matplotlib"):
-        _fail("--plot needs matplotlib. Run: pip install 'beaver-proxy[plot]'")
+        fail("--plot needs matplotlib. Run: pip install 'beaver-proxy[plot]'")
 
 
 def _run(
@@ -124,9 +125,4 @@ def _draw(results: Results, plot: Path, scorer: Scorer) -> None:
     try:
         draw(curves, plot, f"Evidence recall, scorer: {scorer}", bold=[_MEAN])
     except OSError as error:
-        _fail(f"{plot} cannot be written: {error.strerror}.")
-
-
-def _fail(message: str) -> NoReturn:
-    typer.echo(message, err=True)
-    raise typer.Exit(1)
+        fail(f"{plot} cannot be written: {error.strerror}.")

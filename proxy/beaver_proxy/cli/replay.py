@@ -1,9 +1,11 @@
 """`beaver replay`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from beaver_proxy.cli.failure import fail
 
 if TYPE_CHECKING:
     from beaver_proxy.evaluate.replay import Bill, Comparison
@@ -37,7 +39,7 @@ def replay(
     try:
         checked = load(policy)
         if tenant and tenant not in checked.tenants:
-            _fail(f"The policy has no tenant {tenant}. It has: {', '.join(checked.tenants) or 'none'}.")
+            fail(f"The policy has no tenant {tenant}. It has: {', '.join(checked.tenants) or 'none'}.")
         run = Replay(checked, Kernel(checked.models), tenant, gap)
         lines = track(file, "Replaying", console=console, transient=True, disable=not console.is_terminal)
         for number, line in enumerate(lines, 1):
@@ -48,15 +50,10 @@ def replay(
                 skipped += 1
                 console.out(f"line {number} is skipped: {problem}", highlight=False)
     except (PolicyError, SetupError) as error:
-        _fail(str(error))
+        fail(str(error))
     if not run.comparison.bills:
-        _fail("No request was found. Each line must be a request body in JSON, or a line of a batch file.")
+        fail("No request was found. Each line must be a request body in JSON, or a line of a batch file.")
     typer.echo(_report(run.comparison, skipped))
-
-
-def _fail(message: str) -> NoReturn:
-    typer.echo(message, err=True)
-    raise typer.Exit(1)
 
 
 def _report(comparison: "Comparison", skipped: int) -> str:

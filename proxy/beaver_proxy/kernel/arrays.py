@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any, TypeVar, cast
 
 import numba
@@ -38,6 +39,32 @@ def inlined(function: F) -> F:
     return register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function)
 
 
+@inlined
+def find_byte(data: Bytes, at: int, end: int, byte: int, mask: int = 0) -> int:
+    """The first place from `at` whose byte, with the bits of `mask` set, is `byte`; or else `end`."""
+    while at + 64 <= end:
+        seen = np.uint8(0)
+        for step in range(min(end - at, 64)):  # a bound that is not constant keeps this a vector loop
+            seen |= np.uint8(data[np.uint64(at + step)] | np.uint8(mask) == np.uint8(byte))
+        if seen:
+            break
+        at += 64
+    while at < end and data[np.uint64(at)] | mask != byte:
+        at += 1
+    return at
+
+
+def _spare_scipy() -> None:
+    """Where SciPy is installed, numba loads its BLAS to see if it can: 30 MB that no loop here uses."""
+    name = "scipy.linalg.cython_blas"
+    if name not in sys.modules:
+        sys.modules[name] = None  # type: ignore[assignment]
+        try:
+            import_module("numba.np.arraymath")
+        finally:
+            del sys.modules[name]
+
+
 class _Notice(event.Listener):
     """Explains the wait, the first time that a loop of ours is not found on disk."""
 
@@ -52,4 +79,5 @@ class _Notice(event.Listener):
         pass
 
 
+_spare_scipy()
 event.register("numba:compile", _Notice())  # type: ignore[no-untyped-call]

@@ -34,7 +34,7 @@ class Kernel:
         self.table = table.load(models.table)
         self.intent = Intent(self.table)
         self._reader = Reader(self.table)
-        self._surveyor = Surveyor(self.intent)
+        self._surveyor = Surveyor(self.table, self.intent)
         self._loops = loops.select(self.table, models.device)
         self._precise: Precise | None = None
         self._loading = Lock()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Floats, Ints, compiled
+from beaver_proxy.kernel.arrays import Floats, Ids, Ints, compiled
 from beaver_proxy.kernel.document import Document
 from beaver_proxy.kernel.examples import Examples, answers_of
 from beaver_proxy.kernel.intent import Intent
@@ -16,6 +16,7 @@ from beaver_proxy.kernel.protect import find_rules
 from beaver_proxy.kernel.recent import Recent
 from beaver_proxy.kernel.score.repeats import fingerprints
 from beaver_proxy.kernel.segment.pages import Pages, paginate
+from beaver_proxy.kernel.table import COMMON, Table
 
 CACHE_BYTES = 16 << 20
 VOLUME, LONG_EXCHANGE = 100_000, 16_000
@@ -29,11 +30,14 @@ class Survey(NamedTuple):
     rules: Floats
     answers: Ints
     fingerprints: Ints
+    telling: Ints
+    """The table rows of the tokens that bear meaning, page after page."""
+    telling_counts: Ints
 
 
 class Surveyor:
-    def __init__(self, intent: Intent) -> None:
-        self._intent = intent
+    def __init__(self, table: Table, intent: Intent) -> None:
+        self._table, self._intent = table, intent
         self._recent: Recent[Survey] = Recent(CACHE_BYTES)
 
     def survey(self, document: Document, turns: Ints, roles: Ints, largest: int) -> Survey:
@@ -51,7 +55,8 @@ class Surveyor:
     def describe(self, document: Document, pages: Pages, roles: Ints) -> Survey:
         answers = answers_of(document.data, pages.starts, pages.kinds)
         rules = find_rules(document, pages, roles, Examples(pages, answers).mask, self._intent)
-        return Survey(pages, rules, answers, fingerprints(document, pages))
+        telling = _telling(document.ids, pages.tokens, self._table.rows, self._table.ranks)
+        return Survey(pages, rules, answers, fingerprints(document, pages), *telling)
 
     def _recall(
         self, document: Document, first: int, stop: int, turns: Ints, roles: Ints, largest: int
@@ -68,7 +73,8 @@ class Surveyor:
         if (survey := self._recent.get(key)) is None:
             volume = document.part(first, stop)
             survey = self.describe(volume, paginate(volume, turns, largest), roles)
-            self._recent.put(key, survey, len(written) + 12 * len(turns) + 48 * len(survey.rules) + 3000)
+            size = len(written) + 12 * len(turns) + 52 * len(survey.rules) + survey.telling.nbytes
+            self._recent.put(key, survey, size + 3000)
         return survey
 
 
@@ -93,6 +99,19 @@ def _bind(volumes: tuple[Pages, ...]) -> Pages:
     return Pages(
         *positions, renumbered(parents), renumbered(partners), np.concatenate(partings), np.concatenate(kinds)
     )
+
+
+@compiled
+def _telling(ids: Ids, bounds: Ints, rows: Ints, ranks: Ints) -> tuple[Ints, Ints]:
+    """The rows of the tokens that are neither punctuation nor common words, and how many each page has."""
+    kept, counts, count = np.empty(len(ids) + 1, np.int32), np.empty(len(bounds) - 1, np.int32), np.uint32(0)
+    for page in range(len(counts)):
+        before = count
+        for token in ids[bounds[page] : bounds[page + 1]]:
+            kept[count] = row = rows[token]
+            count = np.uint32(count + (ranks[np.uint32(row)] > COMMON))
+        counts[page] = count - before
+    return kept[:count].copy(), counts
 
 
 @compiled

@@ -14,6 +14,8 @@ from beaver_proxy.kernel.options import MULTILINGUAL_MINILM, SetupError
 from beaver_proxy.kernel.vocabulary import cache_root
 
 FORMAT = 3
+COMMON = 600
+"""Words of up to this rank, such as "the" and "and", tell little of a text."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 from starlette.types import Receive
 
+from beaver_proxy.kernel.arrays import Bytes, compiled, find_byte, helper
 from beaver_proxy.policy import Limits
 from beaver_proxy.server import codings
 from beaver_proxy.server.errors import Refusal, too_large
@@ -20,9 +21,8 @@ MIN_RATE = 16 << 10
 """Bytes a second. A client slower than this uses up `body_timeout`."""
 MAX_MODEL = 256
 
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+_QUOTE, _BACKSLASH = b'"\\'
 _STEPS = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
-_WINDOW = 1 << 20
 
 
 class _Head(msgspec.Struct):
@@ -86,7 +86,7 @@ def inspect(raw: bytes, coding: bytes, size: int, nesting: int) -> Body:
     plain = codings.inflate(raw, coding, size) if coding else raw
     if plain is None:
         return Body(raw, None)
-    if _nests_deeper(plain, nesting):
+    if len(plain) > nesting and _depth(np.frombuffer(plain, np.uint8)) > nesting:
         message = f"The request's JSON is nested more than {nesting} deep (limits.nesting)."
         raise Refusal(400, "too-deep", message)
     if (head := _head(plain)) is None:
@@ -108,17 +108,30 @@ def _printable(model: object) -> str:
     return model[:MAX_MODEL] if isinstance(model, str) and model.isprintable() else ""
 
 
-def _nests_deeper(plain: bytes, limit: int) -> bool:
-    if len(plain) <= limit or plain.count(b"[") + plain.count(b"{") <= limit:
-        return False
-    unescaped = plain.replace(b"\\\\", b"").replace(b'\\"', b"")
-    marks = np.frombuffer(unescaped.translate(None, _NOT_STRUCTURE), np.uint8)
-    depth, quoted = 0, False
-    for start in range(0, len(marks), _WINDOW):
-        window = marks[start : start + _WINDOW]
-        in_string = np.logical_xor.accumulate(window == ord('"')) ^ quoted
-        depths = np.cumsum(_STEPS[window] * ~in_string, dtype=np.int32) + depth
-        if depths.max() > limit:
-            return True
-        depth, quoted = int(depths[-1]), bool(in_string[-1])
-    return False
+@compiled
+def _depth(plain: Bytes) -> int:
+    """How deeply JSON nests."""
+    at = depth = deepest = 0
+    while at < len(plain):
+        byte, at = plain[at], at + 1
+        if byte == _QUOTE:
+            at = _string_end(plain, at) + 1
+        depth += _STEPS[byte]
+        deepest = max(deepest, depth)
+    return deepest
+
+
+@helper
+def _string_end(plain: Bytes, at: int) -> int:
+    while True:
+        at = find_byte(plain, at, len(plain), _QUOTE)
+        before = at - 1
+        while plain[before] == _BACKSLASH:
+            before -= 1
+        if (at - before) % 2 or at == len(plain):
+            return at
+        at += 1
+
+
+def warm() -> None:
+    _depth(np.frombuffer(b"[]", np.uint8))

@@ -12,7 +12,7 @@ from beaver_proxy.kernel.engine import Kernel
 from beaver_proxy.kernel.options import SetupError
 from beaver_proxy.policy import Policy, PolicyError, loader
 from beaver_proxy.policy.values import ECHO
-from beaver_proxy.server import relay
+from beaver_proxy.server import body, relay
 from beaver_proxy.server.bridges import Sentences
 from beaver_proxy.server.echo import Echo
 from beaver_proxy.server.launch import Launch, lent_upstreams
@@ -46,6 +46,7 @@ class Worker:
         self.billing = Billing(open_store(policy.store), policy.prices)
         self.metrics = Metrics()
         self.kernel = Kernel(policy.models)
+        body.warm()
         self.queue = FairQueue(max(1, _cores() // launch.workers), 0)
         self.memory, self.shadow_memory = Allowance(0), Allowance(0)
         self.sentences = Sentences()

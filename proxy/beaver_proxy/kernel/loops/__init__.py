@@ -22,7 +22,7 @@ class Loops(Protocol):
         """
 
     def pool(self, rows: Ints, weights: Floats, bounds: Ints, query: Floats, gamma: float) -> Floats:
-        """[page]: query · p / |p|, where p = gamma · weighted mean + (1 − gamma) · max of the unit vectors."""
+        """[page]: query · p / |p|, for p = gamma · weighted mean + (1 − gamma) · max of unit vectors."""
 
 
 def select(table: Table, device: Device) -> Loops:

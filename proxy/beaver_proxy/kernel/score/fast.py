@@ -38,7 +38,7 @@ def rank(
     document: Document, survey: Survey, question: Document, earlier: Document, table: Table, loops: Loops
 ) -> Ranking:
     pages = survey.pages
-    terms = find_terms(document, pages, question, earlier, table, loops)
+    terms = find_terms(document, survey, question, earlier, table, loops)
     terms.hits[are_repeats(survey.fingerprints)] *= REPEATED
     held = inherit(terms.hits, pages.parents, pages.kinds, INHERITED)
     rarity = (np.log((len(terms.hits) + 1) / (held + 0.5)) / np.log(len(terms.hits) + 1)) ** RARITY

@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Floats, Ids, Ints, Mask, compiled
+from beaver_proxy.kernel.arrays import Floats, Ints, Mask, compiled
 from beaver_proxy.kernel.document import Document
 from beaver_proxy.kernel.loops import Loops
 from beaver_proxy.kernel.score.search import occurrences
-from beaver_proxy.kernel.segment.pages import Pages
-from beaver_proxy.kernel.table import Table
+from beaver_proxy.kernel.survey import Survey
+from beaver_proxy.kernel.table import COMMON, Table
 from beaver_proxy.kernel.words import CODE, STEM_SHIFT, WHOLE_SHIFT, Words
 
 STEM, WHOLE, PAIR, MEANING = range(4)
 MOST_WORDS, MOST_BORROWED, MOST_TOKENS, MOST_QUESTIONS = 96, 12, 32, 12
-COMMON, RARE, LEAST = 600, 6000, 0.12
+RARE, LEAST = 6000, 0.12
 """A word's prior weight rises from LEAST to 1 as its rank in tiktoken goes from COMMON to RARE."""
 FOLLOW_UP = 4
 """A question whose words have less prior weight than this may lean on the turns before it."""
@@ -41,12 +41,13 @@ class Terms(NamedTuple):
 
 def find_terms(
     document: Document,
-    pages: Pages,
+    survey: Survey,
     question: Document,
     earlier: Document,
     table: Table,
     loops: Loops,
 ) -> Terms:
+    pages = survey.pages
     words, priors, tokens = _weigh(question, table)
     chosen = _rarest(words, priors, document, MOST_WORDS)
     own, (asked, askers) = len(chosen), _meanings(question, tokens, chosen, table)
@@ -63,7 +64,7 @@ def find_terms(
     pairs[sequence[lefts], sequence[lefts + 1]] = 2 * len(stems) + np.arange(len(lefts))
     sizes = len(stems), len(stems), len(lefts), len(asked)
     hits = _count(document.words, pages.words, stems, words[first] >> WHOLE_SHIFT, pairs, sum(sizes))
-    cosines = loops.match(*_telling(document.ids, pages.tokens, table.rows, table.ranks), asked)
+    cosines = loops.match(survey.telling, np.append(0, survey.telling_counts).cumsum(dtype=np.int32), asked)
     _saturate(hits, np.diff(pages.tokens), cosines)
 
     single = priors[first] * np.maximum(np.bincount(sequence[:own], minlength=len(stems)), 1) ** 0.7
@@ -118,18 +119,6 @@ def _meanings(question: Document, tokens: Ints, chosen: Ints, table: Table) -> t
     rows, first = np.unique(rows[telling], return_index=True)
     rarest = np.argsort(-table.ranks[rows], kind="stable")[:MOST_TOKENS]
     return rows[rarest], owners[telling][first[rarest]]
-
-
-@compiled
-def _telling(ids: Ids, bounds: Ints, rows: Ints, ranks: Ints) -> tuple[Ints, Ints]:
-    """The rows of the tokens that are neither punctuation nor common words, and the pages' bounds."""
-    kept, kept_bounds, count = np.empty(len(ids) + 1, np.int32), np.zeros(len(bounds), np.int32), np.uint32(0)
-    for page in range(len(bounds) - 1):
-        for token in ids[bounds[page] : bounds[page + 1]]:
-            kept[count] = row = rows[token]
-            count = np.uint32(count + (ranks[np.uint32(row)] > COMMON))
-        kept_bounds[page + 1] = count
-    return kept[:count], kept_bounds
 
 
 @compiled

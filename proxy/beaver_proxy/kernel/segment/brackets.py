@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Bytes, Ints, compiled, helper
+from beaver_proxy.kernel.arrays import Bytes, Ints, compiled, find_byte, helper
 from beaver_proxy.kernel.segment import blocks as b
 from beaver_proxy.kernel.segment.blocks import (
     Block,
@@ -31,7 +31,8 @@ def find_json(data: Bytes, starts: Ints, ends: Ints) -> Ints:
     for text in range(len(starts)):
         at, end = int(starts[text]), int(ends[text])
         while at < end:
-            if data[at] | 32 != _BRACE or not _opens_value(data, at, end):
+            at = find_byte(data, at, end, _BRACE, 32)
+            if not _opens_value(data, at, end):
                 at += 1
                 continue
             before, begin = len(found), with_indent(data, at, starts[text])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Bytes, Ints, compiled, inlined
+from beaver_proxy.kernel.arrays import Bytes, Ints, compiled, find_byte, inlined
 from beaver_proxy.kernel.segment.blocks import COMMA, NEWLINE, byte_set, is_blank, is_letter, is_lower
 
 # Columns. FIRST and LAST bound the line's ink; NEXT is where the next line starts, or the text ends.
@@ -23,9 +23,7 @@ def find_lines(data: Bytes, starts: Ints, ends: Ints) -> Ints:
     for text in range(len(starts)):
         begin, end, before = starts[text], ends[text], EDGE
         while begin < end:
-            first = last = begin
-            while last < end and data[last] != NEWLINE:
-                last += 1
+            first, last = begin, find_byte(data, begin, end, NEWLINE)
             following = last + 1
             while last > first and is_blank(data[last - 1]):
                 last -= 1

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Bytes, Ints, compiled, helper
+from beaver_proxy.kernel.arrays import Bytes, Ints, compiled, find_byte, helper
 from beaver_proxy.kernel.segment import blocks as b
 from beaver_proxy.kernel.segment.blocks import as_array, no_blocks, skip_blanks, with_indent, with_line_end
 from beaver_proxy.kernel.words import mix
@@ -21,9 +21,11 @@ def find_elements(data: Bytes, starts: Ints, ends: Ints) -> Ints:
     stack = np.empty((_DEPTH, 3), np.int64)  # name, start, end of head
     for text in range(len(starts)):
         floor, end, depth = int(starts[text]), int(ends[text]), 0
-        for at in range(floor, end - 2):
-            if data[at] != _LESS:
-                continue
+        at = floor - 1
+        while True:
+            at = find_byte(data, at + 1, end, _LESS)
+            if at >= end - 2:
+                break
             closing = data[at + 1] == _SLASH
             name, stop = _read_tag(data, at + 1 + closing, end)
             if name and not closing:

@@ -13,7 +13,7 @@ from beaver_proxy.kernel.protect import mentioning
 from beaver_proxy.kernel.score import Ranking
 from beaver_proxy.kernel.survey import Survey
 
-DOUBT_OF_BUDGET, DOUBT_OF_TEXT = 0.08, 0.02
+DOUBT_OF_BUDGET, DOUBT_OF_TEXT = 0.05, 0.015
 """The share of a budget, or with none of the text, that goes to what may or may not be rules."""
 _LEAST_DOUBT = 400
 _LARGEST_ANCHOR = 120

@@ -18,15 +18,15 @@ from beaver_proxy.kernel.segment.pages import Pages
 from beaver_proxy.kernel.survey import Survey
 from beaver_proxy.kernel.table import Table
 
-KIND_WEIGHTS = np.array([1, 0.3, 0.5, 0.7], np.float32)
+KIND_WEIGHTS = np.array([1, 0.15, 0.6, 0.8], np.float32)
 """Of a stem, a whole word, a pair and a meaning."""
-RARITY = 1.25
+RARITY = 1.4
 """The power of inverse page frequency in a term's weight."""
-INHERITED, REPEATED = 0.45, 0.3
+INHERITED, REPEATED = 0.35, 0.3
 """What a term counts for below the heading that has it, and on a page that repeats an earlier one."""
 # How many tokens halve a score, and what is left of it within a paragraph, and across paragraphs,
 # sections and records.
-AFTER, BEFORE, TOPIC, SMOOTH = 160, 64, 1400, 110
+AFTER, BEFORE, TOPIC, SMOOTH = 200, 80, 1400, 120
 ACROSS, ACROSS_TOPIC = (1, 0.65, 0.5, 0.1), (1, 1, 0.8, 0.1)
 PARTS = 4
 """How many times the terms that the best pages leave unanswered get a ranking of their own."""
@@ -55,7 +55,7 @@ def rank(
     links = field.around(
         follow(document.data, document.words, document.word_starts, pages, terms.stems, scores)
     )
-    total = np.maximum(scores + 0.4 * (1 - scores) * links, 0.9 * links * links * links)
+    total = np.maximum(scores + 0.4 * (1 - scores) * links, 0.9 * np.square(links * links))
     reasons = np.where(total > 1.5 * scores, np.uint8(LINK), np.uint8(SCORE))
     total = best_only(survey.fingerprints, np.round(total, 4))
     return Ranking(total, reasons, _bar(total, peak, len(document.ids)), peak > NOTHING)
@@ -70,7 +70,7 @@ def _bar(scores: Floats, peak: float, tokens: int) -> float:
     chance = np.partition(scores, len(scores) // 2)[len(scores) // 2]
     length = np.log(np.clip(tokens / 30_000, 0.5, 2))
     return round(
-        min(0.27 + 0.12 * np.log(max(peak, 0.01) / 8) + 0.2 * float(chance) - 0.06 * length, 0.42), 2
+        min(0.3 + 0.12 * np.log(max(peak, 0.01) / 8) + 0.2 * float(chance) - 0.06 * length, 0.45), 2
     )
 
 
@@ -123,4 +123,4 @@ class _Field:
 
     def _score(self, weights: Floats) -> tuple[Floats, float]:
         raw = weigh(self._mixed, weights)
-        return raw + 0.7 * blur(raw, self._sizes, self._smooth), float(raw.max())
+        return raw + blur(raw, self._sizes, self._smooth), float(raw.max())

@@ -4,12 +4,12 @@ from contextlib import closing
 
 import pytest
 
-from beaver_proxy.billing import CLIENT_LEFT, Billing, Figures, OverQuota, StoreError, open_store
+from beaver_proxy.billing import BRIDGE, CLIENT_LEFT, Billing, Figures, OverQuota, StoreError, open_store
 from beaver_proxy.billing.records import DAY, HOUR, MINUTE
 from beaver_proxy.billing.store import SqliteStore
-from beaver_proxy.plan import Version
+from beaver_proxy.plan import Plan, Version
 from beaver_proxy.policy import Quota
-from tests.billing.world import CALL, PRICES, Clock, ask, reply, serve, text
+from tests.billing.world import CALL, PRICES, Clock, ask, reply, serve, text, version
 
 DOCUMENT = text(30_000, "document")
 QUOTA = Quota(tokens_per_day=1000)
@@ -48,6 +48,19 @@ async def test_savings_are_against_going_direct_with_its_cache(billing):
 async def test_missing_usage_is_estimated_and_labelled(billing):
     figures = (await serve(billing, '{"content": "12345678"}', ask(DOCUMENT, 1))).figures
     assert figures == pytest.approx(Figures(1, 3020, 0, 2, 0.003028, 27_000, 0.027, estimated=1))
+
+
+async def test_an_estimate_counts_the_tools_of_a_short_prompt(billing):
+    plan = Plan("short", version([text(20, "question")]), preamble=text(5000, "tools").encode())
+    assert (await serve(billing, "{}", plan)).figures.prompt_tokens == 5020
+
+
+async def test_a_bridge_comes_off_the_savings(billing):
+    ticket = billing.open(CALL, 6000)
+    ticket.send(BRIDGE)
+    ticket.reply("application/json")
+    ticket.feed(reply(1500, 25).encode())
+    assert ticket.close(200).figures == pytest.approx(Figures(1, 1500, 0, 25, 0.0016, -1500, -0.0016))
 
 
 async def test_an_abandoned_cut_saves_nothing(billing):

@@ -35,7 +35,8 @@ def test_bridges_are_written_once_inside_the_budget_and_are_billed(proxy, upstre
     assert int(reply.headers["x-beaver-tokens-after"]) <= 600 + 30
     proxy.http.post(PATHS[api], json=sent, headers=key)
     assert [received.body for received in upstream.requests[len(calls) :]] == [first.body] * 2
-    assert 'decision="bridge"' in proxy.http.get("/metrics").text
+    metrics = proxy.http.get("/metrics").text
+    assert 'decision="bridge"' in metrics and 'beaver_added_tokens_total{model="writer"' in metrics
 
 
 @pytest.mark.parametrize("failure", ["error", "nonsense", "silence"])

@@ -30,9 +30,10 @@ from beaver_proxy.billing.desk import Billing
 from beaver_proxy.billing.quota import OverQuota
 from beaver_proxy.billing.records import Figures, Record
 from beaver_proxy.billing.store import StoreError, open_store
-from beaver_proxy.billing.ticket import CLIENT_LEFT, Ticket
+from beaver_proxy.billing.ticket import BRIDGE, CLIENT_LEFT, Ticket
 
 __all__ = [
+    "BRIDGE",
     "CLIENT_LEFT",
     "Billing",
     "Call",

@@ -15,6 +15,10 @@ _LIFETIME = re.compile(rb'\s*:\s*"(\d{1,2})([mh])"')
 _HOUR = 3600
 
 
+def tool_tokens(plan: Plan) -> int:
+    return len(plan.preamble) // BYTES_PER_TOKEN
+
+
 @dataclass(frozen=True, slots=True)
 class Terms:
     price: Price
@@ -35,7 +39,7 @@ class Terms:
             price = replace(price, read=USUAL_READ)  # so that the ledger is ready if a reply shows a cache
         cached = price.caches and (plan.cache_marked or not price.needs_mark)
         lifetime = max(price.lifetime, _asked_lifetime(plan.original.body)) if cached else 0
-        preamble = len(plan.preamble) // BYTES_PER_TOKEN
+        preamble = tool_tokens(plan)
         reach = preamble + _marked_tokens(plan.original) if cached and price.needs_mark else inf
         return cls(price, cached, cached and holds, lifetime, preamble, reach)
 

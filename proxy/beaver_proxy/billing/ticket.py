@@ -7,6 +7,7 @@ from beaver_proxy.billing.advisor import Advice, Call
 from beaver_proxy.billing.meter import BYTES_PER_TOKEN, Meter, Usage
 from beaver_proxy.billing.quota import OverQuota
 from beaver_proxy.billing.records import Figures, Record
+from beaver_proxy.billing.terms import tool_tokens
 from beaver_proxy.plan import Plan, Version
 from beaver_proxy.settings import Mode
 
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 CLIENT_LEFT = 499
 """The status of a request whose client went away before it had one. If it was sent, it is charged for."""
+BRIDGE = "bridge"
+"""The decision of a call that going direct would not have made. All that it costs comes off the savings."""
 
 _FIRST_RESERVATION = 2048  # until it is known how much of a long prompt will be sent
 _UNBILLED = Figures(requests=1)
@@ -31,6 +34,7 @@ class Ticket:
         self._billing = billing
         self._opened = billing.clock()
         self._prompt = size // BYTES_PER_TOKEN
+        self._tools = 0
         self._limited = self._sent = False
         self._charged = 0.0, 0.0
         self._advice: Advice | None = None
@@ -55,6 +59,7 @@ class Ticket:
     async def choose(self, plan: Plan, mode: Mode) -> tuple[str, Version]:
         """The decision, which is `cache` where the ledger holds a cut back, and the version to send."""
         billing = self._billing
+        self._tools = tool_tokens(plan)
         if not billing.advisor.needs_store(plan):
             return plan.decision, plan.original
         advising = billing.in_thread(billing.advisor.advise, self.call, plan, mode)
@@ -68,7 +73,7 @@ class Ticket:
     def send(self, decision: str, version: Version | None = None) -> None:
         self.decision, self._version, self._sent = decision, version, True
         if version is not None and version.tokens is not None:
-            self._prompt = self._advice.terms.tokens(version) if self._advice else version.tokens
+            self._prompt = version.tokens + self._tools
         elif version is not None:
             self._prompt = _bytes_beside_media(version.body) // BYTES_PER_TOKEN
         if self._limited:
@@ -122,7 +127,7 @@ class Ticket:
         if meter and not billing.advisor.prices.find(call.model, call.provider).known:
             billing.learn(call, meter.model, usage)
         price = billing.advisor.price(call)
-        direct = usage
+        direct = Usage() if self.decision == BRIDGE else usage
         if advice and self._version and self._followed(advice):
             if estimated and not usage.read:
                 usage = advice.as_expected(usage)

@@ -7,7 +7,7 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from beaver_proxy.billing import CLIENT_LEFT, Call
+from beaver_proxy.billing import BRIDGE, CLIENT_LEFT, Call
 from beaver_proxy.server.errors import Headers, Refusal
 from beaver_proxy.server.upstream import Outgoing, Upstream
 
@@ -70,7 +70,7 @@ class Bridger:
 
     async def _ask(self, body: bytes) -> bytes:
         ticket = self._worker.billing.open(self._call, len(body))
-        ticket.send("bridge")
+        ticket.send(BRIDGE)
         status, reply, content = CLIENT_LEFT, None, b""
         try:
             reply = await self._upstream.send(

@@ -31,6 +31,7 @@ _COUNTERS = {
     "output_tokens": ("completion_tokens", "Completion tokens"),
     "usd": ("cost_usd", "Dollars spent"),
     "saved_tokens": ("saved_tokens", "Prompt tokens that were cut"),
+    "-saved_tokens": ("added_tokens", "Prompt tokens of the calls that wrote bridges"),
     "saved_usd": ("saved_usd", "Dollars saved against going direct, estimated, before losses"),
     "-saved_usd": ("lost_usd", "Dollars spent beyond going direct, estimated"),
     "estimated": ("estimated_requests", "Requests whose usage was estimated"),

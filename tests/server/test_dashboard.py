@@ -1,4 +1,6 @@
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -65,6 +67,19 @@ def test_it_shows_the_traffic(page):
     expect(page.locator("#breakdown tbody th")).to_have_text(["gpt-5", MARKUP])
     expect(page.locator("#caveats")).to_contain_text("without a price, counted as $0: 1")
     expect(page.locator("#latency rect.saved")).to_have_count(1)
+
+
+def test_every_documented_decision_is_described(page):
+    def words(name, heading, column):
+        section = (Path(__file__).parents[2] / "docs" / name).read_text().split(f"\n## {heading}\n")[1]
+        rows = re.findall(r"(?m)^\|.*", section.partition("\n## ")[0])[2:]
+        return {word for row in rows for word in re.findall(r"(?<!code )`(\S+?)`", row.split("|")[column])}
+
+    documented = words("requests.md", "Decisions", 1) | words("http.md", "Errors", 2)
+    documented -= {"upstream-failed", "upstream-timeout"}  # by then a request has its decision
+    script = "words => import('/dashboard/decisions.js').then(known => words.filter(w => !known.describe(w)))"
+    assert {"compressed", "too-large"} <= documented
+    assert page.evaluate(script, sorted(documented)) == []
 
 
 def test_spans_units_and_groups_can_be_changed(page):

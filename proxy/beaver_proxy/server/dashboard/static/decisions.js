@@ -1,5 +1,5 @@
-// What each value of x-beaver-decision means.
-export const DECISIONS = {
+// What each decision means: the values of x-beaver-decision, and those that only the log and the figures hold.
+const DECISIONS = {
   compressed: "cut to what the question needs",
   short: "too short to be worth cutting",
   cache: "cheaper whole, from the provider's cache",
@@ -22,5 +22,18 @@ export const DECISIONS = {
   unauthorized: "refused: unknown key",
   overloaded: "refused: the queue was full",
   "store-down": "refused: the store was down",
+  forbidden: "refused: the policy does not allow it",
+  "no-route": "refused: no upstream is named for it",
+  "bad-path": "refused: an ambiguous path",
+  "bad-header": "refused: a bad x-beaver header",
+  "bad-request": "refused: not a chat request",
+  websocket: "refused: WebSocket is not relayed",
+  "too-large": "refused: the body was too large",
+  "too-deep": "refused: the JSON was nested too deeply",
+  "too-slow": "refused: the body came too slowly",
+  "proxy-failed": "the proxy failed; its log says where",
   "client-left": "the client left first",
 };
+
+export const describe = (decision) =>
+  decision.startsWith("fault-") ? "compression failed, so the original was sent" : (DECISIONS[decision] ?? "");

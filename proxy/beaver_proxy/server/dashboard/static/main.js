@@ -1,5 +1,5 @@
 import { bars, meter } from "./charts.js";
-import { DECISIONS } from "./decisions.js";
+import { describe } from "./decisions.js";
 import { $, ask, compact, dollars, duration, html, legend, percent, whole } from "./dom.js";
 
 const REFRESH_MS = 5000;
@@ -8,7 +8,7 @@ const chosen = (name) => document.querySelector(`input[name=${name}]:checked`).v
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 const zeroed = (figures) => new Proxy(figures, { get: (known, name) => known[name] ?? 0 });
 const rows = (group) => Object.entries(group).map(([name, figures]) => [name, zeroed(figures)]);
-const shareSaved = (saved, spent) => percent(saved ? saved / (saved + spent) : 0);
+const shareSaved = (saved, spent) => (saved && saved + spent < 1e-9 ? "–" : percent(saved ? saved / (saved + spent) : 0));
 const empty = (text) => html("p", { class: "empty" }, text);
 
 function quantile(bounds, counts, share) {
@@ -69,7 +69,7 @@ function showDecisions({ by, total }) {
     .map(([name, { requests }]) =>
       meter({
         name,
-        note: DECISIONS[name] ?? "",
+        note: describe(name),
         figure: whole(requests),
         share: requests / total.requests,
         kind: name === "compressed" ? "saved" : "spent",

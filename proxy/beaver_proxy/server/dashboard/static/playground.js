@@ -1,4 +1,4 @@
-import { DECISIONS } from "./decisions.js";
+import { describe } from "./decisions.js";
 import { $, ask, html, legend, percent, whole } from "./dom.js";
 
 const REASONS = {
@@ -22,7 +22,7 @@ function gap(text) {
 }
 
 function verdict({ decision, tokens_before: before, tokens_after: after, coverage }) {
-  if (decision !== "compressed") return `Sent whole (${decision}): ${DECISIONS[decision] ?? "not cut"}.`;
+  if (decision !== "compressed") return `Sent whole (${decision}): ${describe(decision)}.`;
   const tokens = `Kept ${whole(after)} of ${whole(before)} tokens (${percent(after / before)})`;
   return `${tokens}, with ${percent(coverage)} of the question's terms that the text has.`;
 }

@@ -6,6 +6,7 @@ import pytest
 from beaver_proxy.server.relay import locate
 from tests.support.apis import PATHS, document, every_api, request
 from tests.support.clients import ask, dial, status
+from tests.support.proxy import Proxy
 from tests.support.upstream import RecordingUpstream
 
 ACME = {"authorization": "Bearer acme-key"}
@@ -74,6 +75,9 @@ def test_paths_that_tenants_may_use(gated, upstream, line):
         "POST /v1/threads/t/messages",
         "POST /v1/messages/batches",
         "DELETE /v1/models/ft:mine",
+        "POST /v1/models/m:generateContent",
+        "POST /models/unload",
+        "POST /openai/v1/compress",
         "GET /v1/files?/v1/models",
         "GET /v1/models/../files",
         "GET /v1/models/%2e%2E/files",
@@ -138,6 +142,28 @@ def test_a_web_page_cannot_spend_a_lent_key(proxy, upstream):
         reply = proxy.http.post(PATHS["chat"], json=request("chat", model="lent"), headers={"origin": origin})
         assert reply.status_code == expected
     assert len(upstream.requests) == 1
+
+
+def test_a_site_that_points_its_name_here_cannot_read_with_a_lent_key(proxy, upstream):
+    for host, expected in (("example.com", 403), ("localhost:8787", 200), ("host.docker.internal:8787", 200)):
+        assert proxy.http.get("/v1/files", headers={"host": host}).status_code == expected
+    assert len(upstream.requests) == 2
+
+
+def test_what_a_browser_sends_by_itself_stays_here(upstream):
+    with Proxy({"upstreams": {"default": {"url": upstream.url}}, "admin_key": "admin-key"}) as proxy:
+        assert proxy.http.get("/favicon.ico", headers={"cookie": "notebook=secret"}).status_code == 404
+        proxy.http.get("/", auth=("me", "admin-key"))
+        for key in ("admin-key", "own-key"):
+            proxy.http.get("/v1/models", headers={"authorization": f"Bearer {key}"})
+    keys = [received.headers.get("authorization") for received in upstream.requests]
+    assert keys == [None, None, "Bearer own-key"]
+
+
+@pytest.mark.parametrize("path", ["/v1/compress/", "/compress"])
+def test_no_spelling_of_compress_reaches_an_upstream(gated, upstream, path):
+    reply = gated.http.post(path, json=request("chat", document()), headers=ACME)
+    assert (reply.json()["decision"], upstream.requests) == ("compressed", [])
 
 
 def test_a_spent_quota_stops_one_tenant_and_is_not_retried(gated, upstream):

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from beaver_proxy.cli.failure import fail
+
 
 def check(policy: Annotated[Path, typer.Argument(help="The policy file.")]) -> None:
     """Validate a policy, and print what each tenant and route resolves to."""
@@ -15,8 +17,7 @@ def check(policy: Annotated[Path, typer.Argument(help="The policy file.")]) -> N
     try:
         checked = load(policy)
     except PolicyError as error:
-        typer.echo(error, err=True)
-        raise typer.Exit(1) from None
+        fail(str(error))
     typer.echo(f"{policy} is valid (hash {checked.hash}).\n\n{describe(checked)}")
     if not checked.upstreams:
         typer.echo("\nIt names no upstream, so `beaver serve` will need --upstream.")

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from beaver_proxy.cli.failure import fail
+
 if TYPE_CHECKING:
     from beaver_proxy.policy import Policy
     from beaver_proxy.server.launch import Launch
@@ -33,18 +35,14 @@ def serve(
         launch = Launch(policy, upstream, loader.read(policy, upstream), host, workers, quiet)
         loaded = launch.policy(launch.content)
     except PolicyError as error:
-        typer.echo(error, err=True)
-        raise typer.Exit(1) from None
+        fail(str(error))
 
     from beaver_proxy.server import run
 
     try:
         listener = run.bind(host, port)
     except OSError as error:
-        typer.echo(
-            f"Cannot listen on {host}:{port}: {error.strerror}. Try another --port or --host.", err=True
-        )
-        raise typer.Exit(1) from None
+        fail(f"Cannot listen on {host}:{port}: {error.strerror}. Try another --port or --host.")
     banner = _banner(launch, loaded, listener.getsockname()[1])
     if not run.run(launch, listener, on_ready=lambda: typer.echo(banner)):
         raise typer.Exit(1)

@@ -112,7 +112,7 @@ def _sections(annotation: Any) -> Iterator[type[BaseModel]]:
 def _unknown_upstreams(document: Document) -> Iterator[tuple[Location, str]]:
     for location, layer in layers(document):
         named = {location: layer.upstream} if "upstream" in layer.model_fields_set else {}
-        if layer.bridges:
+        if layer.bridges and layer.bridges.upstream:
             named[*location, "bridges"] = layer.bridges.upstream
         for where, name in named.items():
             if name not in document.upstreams:

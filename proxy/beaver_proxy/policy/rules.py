@@ -13,10 +13,14 @@ from beaver_proxy.policy.schema import Document, Overrides, Quota, Rule, Upstrea
 from beaver_proxy.policy.source import Location
 from beaver_proxy.settings import Bridges, Settings
 
-TENANT_RELAY = ("models", "models/*", "embeddings", "messages/count_tokens", "responses/input_tokens")
+# Models are only read: some servers load, delete or run one at these paths, beside every quota.
+_TENANT_READS = ("models", "models/*")
+_TENANT_POSTS = ("embeddings", "messages/count_tokens", "responses/input_tokens")
 
 _API_ROOT = r"(?:/openai/deployments/[^/]+|/openai/v1|/openai|/v1)?/"
-_COMPRESSED = re.compile(_API_ROOT + "(?:chat/completions|completions|responses|messages|compress)/?")
+_COMPRESSED = re.compile(
+    _API_ROOT + "(?:chat/completions|completions|responses|messages)/?|(?:/v1)?/compress/?"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,9 +96,14 @@ class Policy:
         self.header_overrides = (
             not self.tenants if document.header_overrides is None else document.header_overrides
         )
-        self.relay: Sequence[str] = TENANT_RELAY if self.tenants else ("*",)
-        if document.relay is not None:
-            self.relay = document.relay
+        self.relay: Sequence[str]
+        if self.tenants and document.relay is None:
+            self.relay = _TENANT_READS + _TENANT_POSTS
+            reads = _relay_pattern(_TENANT_READS)
+            self._relayed = {"GET": reads, "HEAD": reads, "POST": _relay_pattern(_TENANT_POSTS)}
+        else:
+            self.relay = ("*",) if document.relay is None else document.relay
+            self._relayed = {"*": _relay_pattern(self.relay)}
         sections = [layer for _, layer in layers(document)]
         self.scorers: frozenset[Scorer] = frozenset(layer.scorer for layer in sections)
         self.routes_by_model = any(
@@ -104,7 +113,6 @@ class Policy:
         self._owners = {key: name for name, tenant in self.tenants.items() for key in tenant.keys}
         self._shared = [Matcher(rule) for rule in document.routes]
         self._own = {name: [Matcher(rule) for rule in tenant.routes] for name, tenant in self.tenants.items()}
-        self._relayed = _relay_pattern(self.relay)
         self._routes: dict[tuple[str, Matcher | None, Matcher | None], Route] = {}
 
     def tenant_for(self, key: bytes) -> str | None:
@@ -120,9 +128,8 @@ class Policy:
         """Other methods on the compressed paths list and delete what the account has stored."""
         if method == "POST" and _COMPRESSED.fullmatch(path):
             return True
-        if self.relay is TENANT_RELAY and method not in ("GET", "HEAD", "POST"):
-            return False
-        return self._relayed.match(path) is not None
+        relayed = self._relayed.get(method) or self._relayed.get("*")
+        return bool(relayed and relayed.match(path))
 
     def resolve(
         self, tenant: str = "", model: str = "", path: str = "", headers: Mapping[bytes, bytes] = {}
@@ -152,11 +159,11 @@ class Policy:
         for layer in filter(None, (self._document.defaults, shared_rule, self.tenants.get(tenant), own_rule)):
             given = layer.model_fields_set & Overrides.model_fields.keys()
             merged |= {key: getattr(layer, key) for key in given}
-        if merged.get("bridges"):
-            merged["bridges"] = Bridges(**dict(merged["bridges"]))
         upstream = merged.pop(
             "upstream", next(iter(self.upstreams)) if len(self.upstreams) == 1 else "default"
         )
+        if bridges := merged.get("bridges"):
+            merged["bridges"] = Bridges(bridges.upstream or upstream, bridges.model)
         name = ", ".join(matcher.name for matcher in (shared, own) if matcher) or "default"
         return Route(name, Settings(**merged), upstream, self.upstreams.get(upstream))
 

@@ -60,7 +60,8 @@ class Bridges(Section):
     """The model that writes one sentence for each wide gap."""
 
     model: Name
-    upstream: Name = "default"
+    upstream: Name | None = None
+    """One of upstreams. By default the request's own, so that its text goes nowhere else."""
 
 
 class Overrides(Section):

@@ -16,7 +16,8 @@ from beaver_proxy.server.exchange import Exchange
 from beaver_proxy.server.launch import is_loopback
 from beaver_proxy.server.worker import Worker
 
-_PAGES = ("/healthz", "/metrics", "/dashboard")
+# Browsers ask for the icon by themselves, with the cookies of everything else on localhost. It gets 404.
+_PAGES = ("/healthz", "/metrics", "/dashboard", "/favicon.ico")
 
 
 class App:

@@ -36,21 +36,29 @@ def check(policy: Policy, method: str, path: str, headers: Mapping[bytes, bytes]
         raise Refusal(403, "forbidden", message)
 
 
-def check_origin(headers: Mapping[bytes, bytes]) -> None:
-    """Any site that the operator visits can post to a loopback port, and must not get a lent key that way."""
-    if b"origin" in headers and not _names_loopback(headers[b"origin"].partition(b"://")[2]):
+def check_origin(method: str, headers: Mapping[bytes, bytes]) -> None:
+    """Any site that the operator visits can call a loopback port, and must not get a lent key that way."""
+    if b"origin" in headers and not is_loopback(_hostname(headers[b"origin"].partition(b"://")[2])):
         message = "This proxy lends its key, so it takes no requests from web pages. Give the page a tenant."
         raise Refusal(403, "forbidden", message)
+    if method in ("GET", "HEAD"):  # a site whose name was pointed at this machine reads with no Origin
+        host = _hostname(headers.get(b"host", b"localhost"))
+        if not is_loopback(host) and not host.endswith(".internal"):  # as containers name their machine
+            raise Refusal(403, "forbidden", "This proxy lends its key. Call it as localhost, or add tenants.")
+
+
+def holds_admin_key(policy: Policy, headers: Mapping[bytes, bytes]) -> bool:
+    return policy.has_admin_key and any(map(policy.is_admin, [*keys_in(headers), _password(headers)]))
 
 
 def check_admin(policy: Policy, on_loopback: bool, headers: Mapping[bytes, bytes]) -> None:
     if policy.has_admin_key:
-        if not any(map(policy.is_admin, [*keys_in(headers), _password(headers)])):
+        if not holds_admin_key(policy, headers):
             challenge = [(b"www-authenticate", b'Basic realm="beaver: any user, with admin_key as password"')]
             raise Refusal(401, "unauthorized", "This needs the policy's admin_key.", challenge)
     elif policy.tenants or not on_loopback:
         raise Refusal(403, "forbidden", "Set admin_key in the policy to open this.")
-    elif not _names_loopback(headers.get(b"host", b"")):  # a site whose name was pointed at this machine
+    elif not is_loopback(_hostname(headers.get(b"host", b""))):  # a site whose name was pointed here
         raise Refusal(403, "forbidden", "Open this as localhost, or set admin_key in the policy.")
 
 
@@ -62,8 +70,8 @@ def _password(headers: Mapping[bytes, bytes]) -> bytes:
         return b""
 
 
-def _names_loopback(authority: bytes) -> bool:
+def _hostname(authority: bytes) -> str:
     try:
-        return is_loopback(urlsplit("//" + authority.decode("latin-1")).hostname)
+        return urlsplit("//" + authority.decode("latin-1")).hostname or ""
     except ValueError:
-        return False
+        return ""

@@ -19,7 +19,7 @@ from beaver_proxy.server.queue import SMALL, Lease
 from beaver_proxy.server.upstream import Outgoing
 from beaver_proxy.server.worker import Worker
 
-PREVIEW_PATHS = ("/v1/compress", "/compress")
+PREVIEW_PATHS = ("/v1/compress", "/v1/compress/", "/compress", "/compress/")
 
 _INSPECTED_INLINE = 1 << 20
 _DEPLOYMENT = re.compile(r"/openai/deployments/([^/]{1,256})/")
@@ -59,7 +59,7 @@ class Incoming:
         self.caller = self.tenant or b" ".join(self._keys).decode("latin-1")
         gate.check(self.policy, self.method, self.path, self.headers)
         if self._worker.lends_key:
-            gate.check_origin(self.headers)
+            gate.check_origin(self.method, self.headers)
 
     async def receive(self) -> bytes | None:
         """The body, if it is to be held. A relayed one is, only where it is small or may decide the route."""
@@ -156,7 +156,9 @@ class Incoming:
         return self._declared > 0 or b"transfer-encoding" in self.headers
 
     def _passes_key(self, route: Route) -> bool:
-        return not (self.tenant or (route.upstream and route.upstream.api_key))
+        """A browser that has signed in to the dashboard sends the admin key to every path."""
+        replaced = self.tenant or (route.upstream and route.upstream.api_key)
+        return not (replaced or gate.holds_admin_key(self.policy, self.headers))
 
     async def _inspect_in_turn(self, raw: bytes, coding: bytes) -> Body:
         limits = self.policy.limits

@@ -8,9 +8,9 @@ from beaver_proxy.policy import Policy, PolicyError, loader
 from beaver_proxy.server.provider import uses_host_credentials
 
 
-def is_loopback(host: str | None) -> bool:
+def is_loopback(host: str) -> bool:
     try:
-        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
         return False
 

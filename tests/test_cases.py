@@ -287,3 +287,27 @@ def test_a_request_with_nothing_to_cut_is_its_own_bytes(kernel, content, mode):
     body = json.dumps(request("chat", [say("user", content)]), indent=3).encode()
     result = pipeline.plan(body, APIS["chat"], Settings(mode=mode), kernel)
     assert (result.decision, result.original.body, result.cut) == ("short", body, None)
+
+
+@pytest.mark.parametrize("order", ["btw pls stop using bullet points", "No more apologies, ok?"])
+def test_a_turn_that_was_only_acknowledged_is_kept(kernel, order):
+    messages = [
+        message
+        for number, text in enumerate([FACT, *paragraphs()])
+        for message in (say("user", f"What happened in week {number}?"), say("assistant", text))
+    ]
+    messages[80:80] = say("user", order), say("assistant", "Understood.")
+    result = plan(kernel, [*messages, say("user", QUESTION)])
+    assert order in sent_text(result) and FACT in sent_text(result)
+
+
+def test_a_source_file_goes_whole_to_an_agent_with_a_shell(kernel):
+    source = "\n\n".join(f"def step_{n}(value):\n    return value * {n} + {n % 7}" for n in range(400))
+    messages = [say("user", "Why not rename step_9?"), *step("chat", 1, source, "bash", command="cat a.py")]
+    tools = [{"type": "function", "function": {"name": "bash"}}]
+    assert plan(kernel, request("chat", messages, tools=tools)).decision == "whole-text"
+
+
+@pytest.mark.parametrize("task", ["proofread", "in french pls"])
+def test_a_terse_task_outweighs_a_title_that_is_a_question(kernel, task):
+    assert plan(kernel, [say("user", f"{QUESTION}\n\n{prose(FACT)}\n\n{task}")]).decision == "whole-text"

@@ -167,3 +167,54 @@ def test_the_ask_may_be_a_part_or_a_message_of_its_own(kernel, order):
         result = samples.plan(kernel, messages, budget=500)
         assert QUESTION in result.cut.texts and FACT in samples.sent_text(result)
         assert result.cut.tokens <= 500 + samples.count([QUESTION])
+
+
+FORMATS = [
+    'Return your answer in this format:\n```json\n{"answer": "...", "page": 0}\n```',
+    'Respond with JSON like:\n{\n  "answer": "text",\n  "confidence": 0.5\n}',
+    "Use this format:\n<answer>\nyour answer\n</answer>\n<quote>\nthe quote\n</quote>",
+    'The output must be JSON that fits the schema below.\n\nSchema:\n```\n{"required": ["place"]}\n```',
+]
+
+
+@pytest.mark.parametrize("mode", ["safe", "force"])
+@pytest.mark.parametrize("order", ["dqf", "dfq", "qfd", "fqd", "qdf", "fdq"])
+@pytest.mark.parametrize("form", FORMATS)
+def test_a_description_of_the_reply_is_kept_and_hides_no_question(kernel, form, order, mode):
+    text = "\n\n".join({"d": DOCUMENT, "q": QUESTION, "f": form}[part] for part in order)
+    result = samples.plan(kernel, [say("user", text)], mode=mode, budget=600)
+    (sent,) = result.cut.texts
+    assert QUESTION in sent and form in sent and FACT in sent
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_turn_that_is_a_json_object_is_asked_by_its_member(kernel, order, indent):
+    def plan(ask):
+        members = [("document", DOCUMENT + " Please read on."), ("question", ask)]
+        return samples.plan(kernel, [say("user", json.dumps(dict(members[::order]), indent=indent))])
+
+    (sent,) = plan(QUESTION).cut.texts
+    assert f'"question": "{QUESTION}"' in sent and FACT in sent
+    assert plan("Give me the gist").decision == "whole-text"
+
+
+def test_the_text_in_a_json_object_is_no_question(kernel):
+    text = json.dumps({"document": f"{DOCUMENT} Please tell me where the lantern is.", "query": 7})
+    assert samples.plan(kernel, [say("user", text)]).decision == "no-question"
+
+
+@pytest.mark.parametrize(
+    "remark",
+    [
+        "Best,\nPriya Raman\nHead of Product | Lumen Networks\nRua do Ouro 12, Lisboa\n+351 21 555 0100\n"
+        "This message is confidential and meant for the addressee only.",
+        "We are a small society on the coast. Our archivist is away until the end of the month. The board "
+        "meets on Friday, and the minutes of its last meeting were lost in the move to the new building, "
+        "along with much else.\n\nCan you help?",
+    ],
+)
+def test_force_finds_a_question_above_a_long_remark(kernel, remark):
+    messages = [say("user", f"{DOCUMENT}\n\n{QUESTION}\n\n{remark}")]
+    (sent,) = samples.plan(kernel, messages, mode="force", budget=600).cut.texts
+    assert sent.endswith(f"{QUESTION}\n\n{remark}") and FACT in sent

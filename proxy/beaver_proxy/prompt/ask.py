@@ -3,8 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from beaver_proxy.prompt.formats import Span, closing_format, json_asks, opening_format
 from beaver_proxy.prompt.sentences import (
     PARAGRAPH,
     Sentence,
@@ -31,10 +32,14 @@ _BOILERPLATE = re.compile(
     r"(?:please )?(?:(?:here|below)(?: is| are|'s)|you are|(?:the )?(?:context|following) .{0,30}\b(?:is|are)"
     r"|(?:read|use|consider) (?:only )?th(?:e|is|ese) (?:\w+ )?(?:following|below|above|context|carefully)"
     r"|(?:answer|reply|respond) (?:in|with|only|using|based|from|\w+ly)|be (?:brief|concise)"
+    r"|keep (?:it|your \w+) (?:short|brief|concise|under|to \d)|format your|(?:let's )?think step.by.step"
     r"|if .{0,60}(?:n't|not) know|thanks?|hi|hello)\b",
     re.IGNORECASE,
 )
-_SIGN_OFF = re.compile(r"(?:many )?thank(?:s| you)[^?]{0,40}|(?:\w+ )?regards.{0,30}", re.IGNORECASE)
+_SIGN_OFF = re.compile(
+    r"(?:many )?thank(?:s| you)[^?]{0,40}|(?:\w+ )?regards.{0,30}|(?:c\w+ you|please) help(?: me)?[?.!]*",
+    re.IGNORECASE,
+)
 _UNMARKED_QUESTION = re.compile(r"(?:wh(?:at|en|ere|ich|o|y)|how)\b.*\w", re.IGNORECASE)
 _OPTION = re.compile(r"\(?[A-Ha-h1-9][.)](?: |$)|[-*•] ")
 _ARROW = re.compile(r"(?:^|\s)(?:->|=>|→)$")
@@ -52,10 +57,40 @@ class Ask:
     """The other instructions."""
     examples: bool = False
     """Whether the document is worked examples, and `closing` a new problem that is not about them."""
+    guess: str = ""
+    """Words near an end that may be the ask. They can hold a cut back, and `force` falls back on them."""
 
 
 def find_ask(text: str, is_ask: Callable[[str], bool]) -> Ask:
+    if (members := json_asks(text, is_ask)) is not None:
+        return _in_json(members, len(text))
+    (before, start), (stop, after) = opening_format(text, is_ask), closing_format(text, is_ask)
+    if start or stop < after:
+        ask = _Finder(text[:before] + text[start:stop] + text[after:], is_ask).find()
+        if ask.opening or ask.closing:
+            leads = (sentences(text, *span)[:1] for span in ((before, start), (stop, after)))
+            return replace(
+                ask,
+                start=max(ask.start, before) + start - before,
+                end=min(ask.end + start - before, stop),
+                preface=(*(s.text for lead in leads for s in lead), *ask.preface),
+            )
     return _Finder(text, is_ask).find()
+
+
+def _in_json(members: Sequence[tuple[Span, str]], characters: int) -> Ask:
+    first = [(end, words) for (_, end), words in members if end <= min(_HEAD, characters // 2)]
+    last = [
+        (start, words) for (start, _), words in members if start >= max(characters - _TAIL, characters // 2)
+    ]
+    if len(first) + len(last) < len(members):
+        return Ask(0, characters)
+    return Ask(
+        max((end for end, _ in first), default=0),
+        min((start for start, _ in last), default=characters),
+        "\n\n".join(words for _, words in first),
+        "\n\n".join(words for _, words in last),
+    )
 
 
 def promises_question(sentence: str) -> bool:
@@ -87,7 +122,31 @@ class _Finder:
             last = ()
         others = () if templated else (s for s in (*opening, *closing) if s not in first and s not in last)
         preface = tuple(s.text for s in others)
-        return Ask(start, end, self._words(first), self._words(last), preface, self._are_examples(labelled))
+        terse = "" if closing else self._terse(end)
+        if not (first or last):
+            start, end, guess = self._guess(start, end)
+            return Ask(start, end, preface=preface, guess=terse or guess)
+        examples = self._are_examples(labelled)
+        return Ask(start, end, self._words(first), self._words(last), preface, examples, terse)
+
+    def _terse(self, end: int) -> str:
+        """A last line such as "proofread", which is too short to be told from a title by its form."""
+        line = self.text[end : end + _PHRASE].strip()
+        return line if line and not _SIGN_OFF.fullmatch(line) and self.is_ask(line) else ""
+
+    def _guess(self, start: int, end: int) -> tuple[int, int, str]:
+        """A lone ask that a long remark or a signature parts from the edge, and the edges with it."""
+        for zone in (
+            [s for s in self.tail if s.start >= max(len(self.text) - _LINE, start)],
+            [s for s in self.head if s.end <= min(_LINE, end)],
+        ):
+            alone = (p for p in paragraphs(zone) if _stands_alone(p) and not _is_sign_off(p))
+            match [p for p in alone if p[-1].is_question or self._reads_as_ask(p, outermost=False)]:
+                case [asked] if not self._recurs(asked[0]):
+                    if asked[0].start > len(self.text) // 2:
+                        return start, min(end, asked[0].start), self._words(asked)
+                    return max(start, asked[-1].end), end, self._words(asked)
+        return start, end, ""
 
     def _recurs(self, sentence: Sentence) -> bool:
         """Whether its label is one of the document's own, as a speaker's or an example's is."""
@@ -187,7 +246,7 @@ class _Finder:
         for block in blocks:
             if sum(len(s.text) for s in (*asked, *options, *block)) > _LONGEST_ASK:
                 break
-            if _SIGN_OFF.fullmatch(" ".join(s.text for s in block)):
+            if _is_sign_off(block):
                 continue
             found = bool(_without_boilerplate(asked))
             if self._is_marked(block) or self._reads_as_ask(block, outermost=not (found or remarks)):
@@ -241,6 +300,10 @@ def _stands_alone(run: Run) -> bool:
     """Whether these are a short paragraph of whole sentences."""
     set_off = run[0].gap == PARAGRAPH and run[-1].gap_after == PARAGRAPH
     return set_off and length(run) <= _SHORT_PARAGRAPH and run[-1].text[-1] in _STOPS
+
+
+def _is_sign_off(block: Run) -> bool:
+    return bool(_SIGN_OFF.fullmatch(" ".join(s.text for s in block)))
 
 
 def _is_title(block: Run) -> bool:

@@ -212,6 +212,7 @@ class Cutter:
     def _pinned(self, context: _Context, budget: int | None) -> list[int]:
         layout = self.layout
         pinned = layout.last_exchange(min(budget or _LAST_EXCHANGE, _LAST_EXCHANGE))
+        pinned += layout.acknowledged(min(budget // 4, _LAST_EXCHANGE) if budget else _LAST_EXCHANGE)
         if layout.prompt.answers and not self._force:
             long = (slot for slot in context.slots if len(layout.pieces[slot]) > 500)
             pinned += (slot for slot in long if (call := layout.call(slot)) and self._task.may_change(call))

@@ -18,6 +18,9 @@ _ROLE_OF_KIND = bytes(_ROLES.get(kind, Role.DATA) for kind in range(256))
 _OWN_WORDS = (Kind.REPLY, Kind.FIXED)
 _SEAM = 256
 """How many characters on each side of a seam are recounted."""
+_FEW_EXCHANGES = 4
+_REMARK = 240
+"""The most characters of a passing remark, or of the reply that acknowledges it."""
 _RESULT_HEADER = re.compile(r"\s*\[(\w+)([^\n]*)")
 
 
@@ -121,6 +124,23 @@ class Layout:
             return []
         slots = [slot for slot in (reply, request) if len(self.pieces[slot]) <= characters]
         return slots if sum(len(self.pieces[slot]) for slot in slots) <= characters else slots[:1]
+
+    def acknowledged(self, characters: int) -> list[int]:
+        """The slots of short user turns that got a far shorter reply than most, as many as fit.
+
+        Whatever its wording, a turn that is only acknowledged is likely to be a standing order or a fact.
+        """
+        stop = self.turn.texts.start
+        kinds = np.frombuffer(self.kinds, np.uint8)[:stop]
+        asked = np.flatnonzero((kinds[:-1] == Kind.USER) & (kinds[1:] == Kind.REPLY))
+        if len(asked) < _FEW_EXCHANGES:
+            return []
+        sizes = np.fromiter(map(len, self.pieces), np.int64, stop)
+        replies = sizes[asked + 1]
+        told = asked[(replies <= min(np.median(replies) / 3, _REMARK)) & (sizes[asked] <= _REMARK)]
+        statements_first = told[np.argsort(["?" in self.pieces[slot] for slot in told], kind="stable")]
+        slots: list[int] = statements_first[np.cumsum(sizes[statements_first]) <= characters].tolist()
+        return slots
 
     def join(self, pieces: Sequence[str | None], count: Callable[[str], int]) -> Joined:
         texts = list(pieces[: self.turn.texts.start])

@@ -19,7 +19,11 @@ _SHORT_QUESTION, _SHORT_REQUEST, _FRAGMENT = 50, 120, 20
 
 # Coding assistants teach the model these in their system prompt. An edit must quote the file exactly.
 _EDIT_FORMATS = ("<<<<<<< SEARCH", "------- SEARCH", "*SEARCH/REPLACE", "*file listing*", "`diff -U0`")
-_EDIT_TOOL = re.compile(r"edit|patch|replace|write_?(?:to_?)?file|^write$", re.IGNORECASE)
+_EDIT_TOOL = re.compile(
+    r"edit|patch|replace|(?:write|save|update|modify|create)_?(?:to_?)?file|^(?:write|save)$"
+    r"|bash|shell|terminal|(?:run|exec(?:ute)?)_?(?:command|cmd)",
+    re.IGNORECASE,
+)
 _SEARCH_TOOL = re.compile(r"search|grep|glob|find|list", re.IGNORECASE)
 _SEARCH_COMMAND = re.compile(r"(?:(?:ba)?sh -l?c )?(?:grep|rg|find|ls|pytest) ")
 _SOURCE_FILE = re.compile(
@@ -64,12 +68,13 @@ def read_task(prompt: Prompt, turn: Turn, intent: Intent, sure: bool) -> Task:
         or _follows_whole(turn.question, asks, intent, sure)
         or _system_asks_whole(system, turn, intent)
     )
-    needs_all = "whole-text" if whole else "" if turn.question else "no-question"
+    question = turn.question or (turn.ask.guess if sure else "")
+    needs_all = "whole-text" if whole else "" if question else "no-question"
     earlier = [f"{ask.opening}\n{ask.closing}".strip() for ask in reversed(asks[:2])]
     earlier.append(_last_reply(prompt, turn))
     quotes_files = any(mark in text for text in system for mark in _EDIT_FORMATS if len(text) < 100_000)
     can_edit = quotes_files or any(map(_EDIT_TOOL.search, _tool_names(prompt)))
-    return Task(turn.question, "\n".join(filter(None, earlier)), needs_all, quotes_files, can_edit)
+    return Task(question, "\n".join(filter(None, earlier)), needs_all, quotes_files, can_edit)
 
 
 def call_words(call: Call) -> str:
@@ -92,9 +97,9 @@ def _is_question(text: str) -> bool:
 def _asks_whole(ask: Ask, intent: Intent, sure: bool) -> bool:
     if ask.examples:
         return False
-    return any(intent.needs_whole(part, sure) for part in (ask.opening, ask.closing) if part) or any(
-        intent.needs_whole(part, sure=True) for part in ask.preface[:4]
-    )
+    return any(
+        intent.needs_whole(part, sure) for part in (ask.opening, ask.closing, ask.guess) if part
+    ) or any(intent.needs_whole(part, sure=True) for part in ask.preface[:4])
 
 
 def _follows_whole(question: str, asks: list[Ask], intent: Intent, sure: bool) -> bool:

@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -12,7 +13,7 @@ from aiohttp.test_utils import RawTestServer
 from beaver_proxy.policy import PolicyError
 from beaver_proxy.server.launch import Launch
 from tests.support.apis import PATHS, document, events, request
-from tests.support.clients import ask_async
+from tests.support.clients import ask_async, dial, status
 from tests.support.providers import ProviderServer
 from tests.support.proxy import BEAVER, Proxy, wait_for
 from tests.support.upstream import send_events
@@ -96,6 +97,22 @@ def test_stopping_drops_no_stream(upstream, workers):
         proxy.process.wait(20)
         assert len(proxy.log(status=200)) == 1
         wait_for(lambda: all(not child.is_running() or child.status() == "zombie" for child in children))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs socket filters")
+@pytest.mark.parametrize("workers", ["1", "2"])
+def test_stopping_answers_or_refuses_each_connection_and_resets_none(workers):
+    def call_until_refused():
+        with pytest.raises(ConnectionRefusedError):
+            while True:
+                assert status(dial(proxy, "GET /v1/models")) == 200
+
+    with Proxy(None, "--upstream", "echo", "--workers", workers) as proxy, ThreadPoolExecutor(16) as pool:
+        callers = [pool.submit(call_until_refused) for _ in range(16)]
+        wait_for(lambda: proxy.log()[100:])
+        proxy.process.terminate()
+        for caller in callers:
+            caller.result()
 
 
 async def test_a_provider_is_reached_with_the_shortened_request():

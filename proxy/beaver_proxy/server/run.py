@@ -1,13 +1,17 @@
 """Starts the workers, says when they are ready, and lets them finish their streams before they stop."""
 
+import asyncio
 import contextlib
+import ctypes
 import functools
 import gc
 import logging
 import signal
 import socket
+import struct
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
@@ -27,6 +31,10 @@ if TYPE_CHECKING:
     from beaver_proxy.server.app import App
 
 _SLOW_START = "Still starting. The first start builds the token table and compiles the kernel, once."
+_LAST_ACCEPTS = 0.2  # seconds in which to accept the connections that were made before a stop
+_SO_ATTACH_FILTER = 26
+# Classic BPF: load the TCP flags; if SYN is set, drop the packet; otherwise keep it.
+_DROP_SYN = ((0x30, 0, 0, 13), (0x45, 0, 1, 0x02), (0x06, 0, 0, 0), (0x06, 0, 0, 0xFFFFFFFF))
 
 
 def bind(host: str, port: int) -> socket.socket:
@@ -85,6 +93,12 @@ class _Server(uvicorn.Server):
         await super().startup(sockets)
         self._on_ready()
 
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        if sockets:
+            _hold_off_newcomers(sockets[0])
+            await asyncio.sleep(_LAST_ACCEPTS)
+        await super().shutdown(sockets)
+
 
 class _Supervisor(Multiprocess):
     def __init__(
@@ -102,9 +116,23 @@ class _Supervisor(Multiprocess):
             self._on_ready = None
 
     def terminate_all(self) -> None:
+        _hold_off_newcomers(self.sockets[0])
+        time.sleep(_LAST_ACCEPTS)
         for listener in self.sockets:  # or, while the workers drain, new connections would wait for nobody
             listener.close()
         super().terminate_all()
+
+
+def _hold_off_newcomers(listener: socket.socket) -> None:
+    """Closing a listener resets the connections that wait to be accepted, and their requests are lost.
+
+    With its SYN dropped, a newcomer tries again a second later and is refused, so a balancer goes elsewhere.
+    """
+    if sys.platform == "linux":
+        code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in _DROP_SYN))
+        program = struct.pack("HP", len(_DROP_SYN), ctypes.addressof(code))
+        with contextlib.suppress(OSError):  # some sandboxes have no socket filters
+            listener.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, program)
 
 
 def _create_app(launch: Launch) -> "App":

@@ -233,3 +233,31 @@ def test_scripts_without_spaces_are_cut_at_sentence_ends(keep, filler, fact, que
     assert fact.strip() in kept
     runs = filter(None, map(str.strip, re.split(r"\[….*?\]", kept)))
     assert all(run.endswith((fact.strip()[-3:], filler.strip()[-3:])) for run in runs)
+
+
+def invoices():
+    return [f"INV-{4000 + n},2025-{n % 12 + 1:02}-03,client{n % 37},{n * 7919 % 9000}" for n in range(600)]
+
+
+@pytest.mark.parametrize("question", ["Which invoice is the biggest?", "Which customer pays least?"])
+def test_a_question_about_a_column_keeps_every_row(kernel, question):
+    table = "\n".join(["invoice,date,customer,amount", *invoices()])
+    for text in table, bury(table, paragraphs=200):
+        assert table in kernel.cut(kernel.read([text]), Job(question, strict=False)).texts[0]
+
+
+def test_a_note_among_records_is_kept_whatever_its_words(keep):
+    header, note = "invoice,date,customer,amount\n", "Figures exclude VAT, which is levied at 19%."
+    text = header + "\n".join(invoices()[:300]) + f"\n\n{note}\n\n" + header + "\n".join(invoices()[300:])
+    assert note in keep(text, "How much is INV-4061 with tax?")
+
+
+@pytest.mark.parametrize("joint", " ;\r")
+def test_dense_text_without_line_ends_still_fits_a_small_budget(keep, joint):
+    assert "INV-4061" in keep(joint.join(invoices()), "Has INV-4061 been paid?", 200)
+
+
+def test_part_of_a_numbered_source_brings_its_number(keep):
+    bodies = (bury("The vault code is 48151." if n == 7 else "Nothing.", paragraphs=4) for n in range(12))
+    kept = keep("".join(f"[{n}] {body}" for n, body in enumerate(bodies)), "What is the vault code?")
+    assert kept.index("[7]") < kept.index("48151")

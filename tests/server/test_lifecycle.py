@@ -188,3 +188,20 @@ def test_the_demo_shows_the_evidence_and_the_saving(beaver, tmp_path):
     assert done.returncode == 0
     assert "saved exception is discarded" in " ".join(done.stdout.split()) and "% saved" in done.stdout
     assert not (tmp_path / "state").exists()
+
+
+def test_a_worker_that_starts_again_takes_the_last_good_policy():
+    def with_key(key):
+        return {"upstreams": {"default": {"url": "echo"}}, "tenants": {"acme": {"keys": [key]}}}
+
+    with Proxy(with_key("revoked"), "--workers", "2") as proxy:
+        proxy.write_policy(with_key("current"))
+        wait_for(lambda: proxy.log("policy-reloaded")[1:])
+        proxy.write_policy("tenants: [")
+        wait_for(lambda: proxy.log("policy-rejected")[1:])
+        for child in psutil.Process(proxy.process.pid).children():
+            if "spawn_main" in " ".join(child.cmdline()):
+                child.kill()
+        wait_for(lambda: proxy.log("policy-rejected")[3:], 120)
+        replies = [proxy.http.get("/v1/models", headers={"x-api-key": key}) for key in ("revoked", "current")]
+        assert [reply.status_code for reply in replies] == [401, 200]

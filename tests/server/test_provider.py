@@ -326,5 +326,7 @@ async def test_the_openai_sdk_reaches_each_provider_through_the_proxy(server):
         with pytest.raises(openai.RateLimitError) as refusal:
             await clients.ask_async(proxy, "chat", apis.request("chat", model=MODELS["gemini"], stream=True))
         assert refusal.value.response.headers["retry-after"] == "17"
-        assert [line for line in proxy.errors.splitlines() if not line.startswith('{"')] == []
+        assert [
+            line for line in proxy.errors.splitlines() if not line.startswith(('{"', "Still starting"))
+        ] == []
         assert "Zanzibar" not in proxy.errors + proxy.output and "operator-key" not in proxy.errors

@@ -244,7 +244,7 @@ def test_a_fault_costs_one_request_its_compression(tight, upstream, api, error):
 def test_a_cut_given_up_for_the_cache_is_reported_as_whole(proxy, upstream):
     headers = {"x-beaver-budget": "50%", "authorization": "Bearer ledger-test"}
     for number in range(8):
-        sent = request("chat", document(5), f"Who mended the fence on day {number}?", model="gpt-5")
+        sent = request("chat", document(5), f"{VAULT.question} ({number})", model="gpt-5")
         reply = proxy.http.post(PATHS["chat"], json=sent, headers=headers)
         whole = upstream.last.json == sent
         assert whole == (reply.headers["x-beaver-decision"] == "cache")

@@ -2,9 +2,11 @@
 
 import contextlib
 import os
+import random
 import shutil
 import socket
 import subprocess
+from itertools import islice
 
 import pytest
 
@@ -18,9 +20,14 @@ def program(name: str) -> str:
 
 
 def free_ports(count: int) -> list[int]:
-    with contextlib.ExitStack() as stack:
-        listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [listener.getsockname()[1] for listener in listeners]
+    """From below the range that the system hands out, where no connection can take one before it is used."""
+
+    def is_free(port: int) -> bool:
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return True
+        return False
+
+    return list(islice(filter(is_free, random.SystemRandom().sample(range(20_000, 32_000), 200)), count))
 
 
 class Daemon:

@@ -2,6 +2,7 @@
 
 import mmap
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -103,6 +104,8 @@ def _table() -> dict[str, msgspec.Raw]:
     with litellm_file("model_prices_and_context_window_backup.json").open("rb") as file:
         mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     entries = msgspec.json.decode(mapped, type=dict[str, msgspec.Raw])
+    if sys.platform != "win32":
+        mapped.madvise(mmap.MADV_DONTNEED)  # few of its pages will be read again
     return {name.lower(): entry for name, entry in entries.items() if name != "sample_spec"}
 
 

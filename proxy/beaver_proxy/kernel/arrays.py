@@ -1,8 +1,10 @@
 """Array types, and the ways in which the kernel's loops are compiled."""
 
 import sys
+import zlib
 from collections.abc import Callable
 from importlib import import_module
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -21,11 +23,22 @@ Vectors = NDArray[np.int8]
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+_SOURCES = zlib.crc32(
+    b"".join(
+        source
+        for path in sorted(Path(__file__).parent.rglob("*.py"))
+        if b"@compiled" in (source := path.read_bytes())
+        or b"@inlined" in source
+        or path.stem in ("letters", "table")
+    )
+)
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def compiled(function: F) -> F:
     """Compile on first use, keep the machine code on disk, and run without the GIL."""
+    # numba names its cache after the function, and notices edits only to that function's own file.
+    function.__qualname__ += f"_{_SOURCES:x}"
     return cast(F, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
 
 

@@ -11,12 +11,16 @@ from beaver_proxy.kernel.examples import Examples
 from beaver_proxy.kernel.options import Job
 from beaver_proxy.kernel.protect import mentioning
 from beaver_proxy.kernel.score import Ranking
+from beaver_proxy.kernel.segment import blocks as b
+from beaver_proxy.kernel.segment.pages import PLAIN, Pages
 from beaver_proxy.kernel.survey import Survey
 
 DOUBT_OF_BUDGET, DOUBT_OF_TEXT = 0.05, 0.015
 """The share of a budget, or with none of the text, that goes to what may or may not be rules."""
 _LEAST_DOUBT = 400
 _LARGEST_ANCHOR = 120
+_NOTES = 600
+_IS_RECORD = np.isin(np.arange(b.KINDS + 1), (b.RECORD, b.ROW, b.ITEM))
 
 
 class Claims(NamedTuple):
@@ -48,6 +52,7 @@ def claims(document: Document, survey: Survey, ranking: Ranking, job: Job) -> Cl
         (examples.one_of_each_label(scores), choose.CONTEXT),
         (ranked[1:3], merits[1:3]),
         (doubtful[np.cumsum(sizes[doubtful]) - sizes[doubtful] < doubt], choose.RULE),
+        (_notes(pages, sizes, min(_NOTES, (job.budget or 5 * _NOTES) // 5)), choose.CONTEXT),
         ([0] if sizes[0] <= _LARGEST_ANCHOR else [], choose.ANCHOR),
         ([len(sizes) - 1] if sizes[-1] <= _LARGEST_ANCHOR else [], choose.FLOW),
         (ranked[3:], merits[3:]),
@@ -57,3 +62,10 @@ def claims(document: Document, survey: Survey, ranking: Ranking, job: Job) -> Cl
         np.concatenate([np.full(len(claim), why, np.uint8) for claim, why in order]),
         len(mention) + len(certain),
     )
+
+
+def _notes(pages: Pages, sizes: Ints, most: int) -> Ints:
+    """The little prose that stands among many records. It tends to say how to read them."""
+    notes = np.flatnonzero((pages.kinds == PLAIN) | (pages.kinds == b.LISTING))
+    tokens = sizes[notes].sum()
+    return notes if tokens <= most and 5 * tokens < sizes[_IS_RECORD[pages.kinds]].sum() else notes[:0]

@@ -1,6 +1,7 @@
 """What `beaver serve` was told, and the policies that it may run with. Cheap to import."""
 
 import ipaddress
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,10 +30,21 @@ class Launch:
     path: Path | None
     upstream: str | None
     content: bytes
-    """The policy as it was at the start. A worker that starts later begins with it, and then reloads."""
+    """The policy as it was at the start."""
     host: str
     workers: int
     quiet: bool
+    shared: Path | None = None
+    """Where several workers keep the last policy that was taken, for one that has to start again."""
+
+    def last_taken(self) -> bytes:
+        return self.shared.read_bytes() if self.shared and self.shared.exists() else self.content
+
+    def note_taken(self, content: bytes) -> None:
+        if self.shared:
+            draft = self.shared.with_suffix(f".{os.getpid()}")
+            draft.write_bytes(content)
+            draft.replace(self.shared)
 
     def policy(self, content: bytes) -> Policy:
         """Raises PolicyError, also for a valid policy that is unsafe or useless here."""

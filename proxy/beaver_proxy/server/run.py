@@ -10,9 +10,12 @@ import signal
 import socket
 import struct
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import uvicorn
@@ -51,6 +54,9 @@ def bind(host: str, port: int) -> socket.socket:
 
 def run(launch: Launch, listener: socket.socket, on_ready: Callable[[], None]) -> bool:
     """Serves until it is told to stop. False if it never became ready; the reason has been printed."""
+    if launch.workers > 1 and launch.shared is None:
+        with tempfile.TemporaryDirectory(prefix="beaver-") as folder:
+            return run(replace(launch, shared=Path(folder, "policy")), listener, on_ready)
     _allow_many_connections()
     config = uvicorn.Config(
         functools.partial(_create_app, launch),

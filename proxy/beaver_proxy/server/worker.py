@@ -40,7 +40,8 @@ class Worker:
     lends_key: bool
 
     def __init__(self, launch: Launch, log: Log) -> None:
-        policy = launch.policy(launch.content)
+        content = launch.last_taken()
+        policy = launch.policy(content)
         self.launch = launch
         self.log = log
         self.billing = Billing(open_store(policy.store), policy.prices)
@@ -53,7 +54,7 @@ class Worker:
         self.background: set[asyncio.Task[None]] = set()
         self._session = relay.session()
         self._providers: dict[tuple[str, float], Translated] = {}
-        self._content: bytes | None = launch.content
+        self._content: bytes | None = content
         self._adopt(policy, self._prepare(policy))
 
     @contextlib.asynccontextmanager
@@ -124,10 +125,12 @@ class Worker:
             return
         self._content = content
         try:
-            policy = self.launch.policy(loader.read(self.launch.path) if content is None else content)
+            content = loader.read(self.launch.path) if content is None else content
+            policy = self.launch.policy(content)
             if (policy.models, policy.store) != (self.policy.models, self.policy.store):
                 raise PolicyError(f"{self.launch.path}: a change to models or store needs a restart.")
             self._adopt(policy, await asyncio.to_thread(self._prepare, policy))
+            self.launch.note_taken(content)
         except (PolicyError, SetupError) as error:
             message = f"The policy was not reloaded, and the old one stays. {error}"
             self.log.event("policy-rejected", policy=self.policy.hash, message=message)

@@ -19,12 +19,14 @@ def inherit(hits: Floats, parents: Ints, kinds: Ints, share: float) -> Floats:
     """Give each page a share of its heading's terms. Returns how many pages held each term before."""
     held = np.zeros(hits.shape[1], np.float32)
     for page in range(len(hits)):
+        parent = parents[page]
+        heading = kinds[parent] if parent >= 0 else b.TEXT
+        for term in range(len(held) if heading == b.TABLE else 0):  # every row has what its columns are named
+            hits[page, term] = max(hits[page, term], hits[parent, term])
         for term in range(len(held)):
             held[term] += min(hits[page, term], np.float32(1))
-        parent = parents[page]
-        if parent >= 0 and kinds[parent] > b.TEXT and kinds[parent] != b.TABLE:
-            for term in range(len(held)):
-                hits[page, term] = max(hits[page, term], hits[parent, term] * np.float32(share))
+        for term in range(len(held) if heading > b.TEXT else 0):
+            hits[page, term] = max(hits[page, term], hits[parent, term] * np.float32(share))
     return held
 
 

@@ -69,9 +69,7 @@ def _bar(scores: Floats, peak: float, tokens: int) -> float:
     """
     chance = np.partition(scores, len(scores) // 2)[len(scores) // 2]
     length = np.log(np.clip(tokens / 30_000, 0.5, 2))
-    return round(
-        min(0.3 + 0.12 * np.log(max(peak, 0.01) / 8) + 0.2 * float(chance) - 0.06 * length, 0.45), 2
-    )
+    return round(min(0.3 + 0.12 * np.log(max(peak, 0.01) / 8) + 0.2 * float(chance) - 0.06 * length, 0.45), 2)
 
 
 class _Field:

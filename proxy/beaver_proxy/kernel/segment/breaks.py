@@ -31,15 +31,15 @@ _OPAQUE = 256
 def split(data: Bytes, offsets: Ints, start: int, end: int, size: int, fields: bool, cuts: Ints) -> int:
     """Fill `cuts` with the (end, strength) of pieces of about `size` tokens, and return their number.
 
-    With `fields`, the text is JSON, and is cut between its members.
+    A size of 0 asks for sentences. With `fields`, the text is JSON, and is cut between its members.
     """
     triggers = _FIELD_TRIGGERS if fields else _TRIGGERS
-    longest = max(24 * size, 400)
+    longest = 6 * size if size else 150
     count, at, line = 0, start, start
     opened = token = token_at(offsets, start)
     pending, pending_token = start, token
     while at < end:
-        limit = min(end, max(start + longest, at + 1))
+        limit = min(end, max(offsets[min(opened + longest, len(offsets) - 1)], at + 1))
         while at < limit and not triggers[data[at]]:
             at += 1
         if at == end:
@@ -59,12 +59,11 @@ def split(data: Bytes, offsets: Ints, start: int, end: int, size: int, fields: b
             continue
         while offsets[token] < cut:
             token += 1
-        if pending > start and token - pending_token >= 2 * size:  # a long sentence starts a piece of its own
+        if pending_token > opened and token - pending_token >= 2 * size:  # a long sentence starts afresh
             cuts[count, 0], cuts[count, 1] = pending, SENTENCE
             count, start, opened = count + 1, pending, pending_token
-        if forced or token - opened >= (
-            size // 3 if strength == PARAGRAPH else size if strength == SENTENCE else 3 * size + 48
-        ):
+        enough = size // 3 if strength == PARAGRAPH else size if strength == SENTENCE else 3 * size + 48
+        if forced or token - opened >= max(enough, 1):
             cuts[count, 0], cuts[count, 1] = cut, strength
             count, start, opened, at = count + 1, cut, token, cut
         if strength >= SENTENCE:
@@ -202,7 +201,7 @@ def sentence_starts(data: Bytes, offsets: Ints, starts: Ints, ends: Ints, wanted
     cuts, count = np.empty((len(offsets) + 1, 2), np.int32), 0
     for text in range(len(starts)):
         start = starts[text]
-        for piece in range(split(data, offsets, start, ends[text], 1, False, cuts) if wanted[text] else 1):
+        for piece in range(split(data, offsets, start, ends[text], 0, False, cuts) if wanted[text] else 1):
             found[0, count], found[1, count] = start, text
             count, start = count + 1, cuts[piece, 0]
     found[0, count] = len(data)

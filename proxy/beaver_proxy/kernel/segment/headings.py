@@ -1,4 +1,4 @@
-"""Sections: file banners, Markdown headings, title lines and numbered clauses, outermost first."""
+"""Sections: file banners, Markdown headings, numbered sources, titles and clauses, outermost first."""
 
 import numpy as np
 
@@ -7,9 +7,9 @@ from beaver_proxy.kernel.segment import blocks as b
 from beaver_proxy.kernel.segment.code import is_definition
 from beaver_proxy.kernel.segment.lines import BEFORE, BEGIN, EDGE, FIRST, LAST, LINE, NEXT, indent, width
 
-_BANNER, _MARKDOWN, _TITLE, _CLAUSE, _NONE = 0, 1, 7, 8, 16
+_BANNER, _MARKDOWN, _SOURCE, _TITLE, _CLAUSE, _NONE = 0, 1, 7, 8, 9, 16
 _LONGEST = 100
-_HASH = ord("#")
+_HASH, _BRACKET, _BRACKET_END = b"#[]"
 _RULES, _STOPS = b.byte_set(b"=-*~"), b.byte_set(b".,;!?{}>\"'`")
 _DIVISIONS = b.keywords("section article clause chapter artikel")
 _EXAMPLE, _PAGE = b.keywords("example page")
@@ -59,6 +59,9 @@ def _heading(data: Bytes, lines: Ints, line: int) -> tuple[int, int]:
         comment = marks == 1 and (not apart or (lines[line + 1, BEFORE] == LINE and next_byte == _HASH))
         if marks <= 6 and first + marks < last and data[first + marks] == b.SPACE and short and not comment:
             return _MARKDOWN + marks - 1, following
+    cited = _citation_end(data, first, last)
+    if apart and data[first] == _BRACKET and cited > 0:
+        return _SOURCE, following if short else cited
     parts, number_end = _clause_number(data, first, last)
     if parts and (apart or parts > 1 or not short or below > _LONGEST):
         return min(_CLAUSE + parts - 1, _NONE - 1), following if short else _caption_end(
@@ -76,7 +79,10 @@ def _heading(data: Bytes, lines: Ints, line: int) -> tuple[int, int]:
     if b.is_letter(data[first]) and _is_underline(data, lines, line + 1):
         return _TITLE, int(lines[line + 1, NEXT])
     opens = (
-        b.is_upper(data[first]) or data[first] >= 128 or b.is_digit(data[first]) or data[first] in (91, 42)
+        b.is_upper(data[first])
+        or data[first] >= 128
+        or b.is_digit(data[first])
+        or data[first] in (_BRACKET, ord("*"))
     )
     stands_alone = lines[line + 1, BEFORE] != LINE and last - first <= 60 and below > last - first
     over_text = below > 130 or (below > 2 * (last - first) and not b.is_lower(next_byte))
@@ -135,6 +141,15 @@ def _clause_number(data: Bytes, at: int, last: int) -> tuple[int, int]:
         at < title < last and (b.is_upper(data[title]) or data[title] in (34, 226))
     )
     return (parts, at) if numbered and titled else (0, 0)
+
+
+@helper
+def _citation_end(data: Bytes, first: int, last: int) -> int:
+    """The end of a source's number, as in `[3] The text`, or 0."""
+    at = first + 1
+    while at < last - 1 and b.is_digit(data[at]):
+        at += 1
+    return at + 1 if first + 1 < at < last and data[at] == _BRACKET_END else 0
 
 
 @helper

@@ -87,7 +87,7 @@ def paginate(document: Document, turns: Ints, largest: int) -> Pages:
     order = np.argsort((blocks[:, START].astype(np.int64) << 32) - blocks[:, END], kind="stable")
     whole_up_to = np.minimum(_WHOLE_UP_TO, largest)
     whole_up_to[b.OPAQUE] = _ANY
-    size = max(min(PAGE, largest // 4), 1)
+    size = max(min(PAGE, largest // 7), 1)
     return index_pages(document, _nest(data, document.offsets, blocks[order], whole_up_to, size))
 
 

@@ -45,7 +45,7 @@ def test_any_chat_is_cut_verbatim_and_by_whole_exchanges(kernel, texts, budget, 
 
 
 def test_an_empty_text_before_dropped_exchanges_takes_no_marker(kernel):
-    texts, job = [FACT, "", "word " * 99, "word " * 99], Job(QUESTION, 32, turns=[-1, -1, 0, 0])
+    texts, job = [FACT, "", "QUJD" * 999, "QUJD" * 999], Job(QUESTION, 32, turns=[-1, -1, 0, 0])
     assert kernel.cut(kernel.read(texts), job).texts == [f"{FACT}\n{ANNOUNCEMENT}", "", None, None]
 
 

@@ -23,8 +23,11 @@ STRIDE = 96
 """A window opens after this many tokens, and begins with the last page of the one before."""
 CPU_TOKENS, GPU_TOKENS = (3000, 5500), (64_000, 16_000)
 """How much the encoder and the cross-encoder read for one request."""
-ENCODER_WEIGHT, RERANKER_WEIGHT = 0.25, 1.5
-TEMPERATURE = 3
+SHORTLIST_WEIGHT = 0.25
+"""The encoder's say in what the cross-encoder reads."""
+RERANKER_WEIGHT = 1.5
+"""Against 1 for the encoder."""
+TEMPERATURE = 6
 """A page this far below the best in log-odds earns 1/e as much from the cross-encoder."""
 SURE, SURE_SHARE = 0.9, 0.6
 """A peak this high in `fast`, such as the answer to one part of a question, keeps this share or more."""
@@ -50,7 +53,7 @@ class Precise:
         if not question or not scores.any():
             return ranking
         likeness = self._encode(document, pages, question, scores)
-        relevance = self._rerank(document, pages, question, scores * (1 + ENCODER_WEIGHT * likeness))
+        relevance = self._rerank(document, pages, question, scores * (1 + SHORTLIST_WEIGHT * likeness))
         fused = scores * (1 + _merit(pages, likeness, relevance))
         best = float(fused.max())
         fused = np.maximum(fused / best, _floors(ranking, fused / best))
@@ -83,7 +86,7 @@ def _merit(pages: Pages, likeness: Floats, relevance: Floats) -> Floats:
     """Evidence comes in runs, so a page gains most from the models' opinion of its neighbourhood."""
     reach = decays(pages, AFTER, ACROSS)
     nearby = spread(relevance[:, None], reach, reach)[:, 0]
-    merit = ENCODER_WEIGHT * likeness + RERANKER_WEIGHT * (0.25 * relevance + 0.75 * nearby)
+    merit = likeness + RERANKER_WEIGHT * (0.25 * relevance + 0.75 * nearby)
     return merit + 2 * blur(merit, np.diff(pages.tokens), reach)
 
 

@@ -13,6 +13,7 @@ from beaver_proxy.kernel.document import Document, count_tokens
 from beaver_proxy.kernel.options import Job
 from beaver_proxy.kernel.render import ANNOUNCEMENT, END, IS_GAP, MARKER, START, Rendering, lay_out, render
 from beaver_proxy.kernel.score import Ranking
+from beaver_proxy.kernel.segment.blocks import TABLE
 from beaver_proxy.kernel.survey import Survey
 from beaver_proxy.kernel.words import Words
 
@@ -57,11 +58,14 @@ class Fitter:
         """Choose by estimate, recount, and choose again with less room until the count is within budget."""
         pages, (order, reasons, required) = self.survey.pages, claimed
         sizes, free = np.diff(pages.tokens), 0 if self.job.strict else required
+        # An opening helps to read what follows, but not at its price. Headers and tags are needed at any.
+        dear = (3 * sizes > budget) & (pages.kinds != TABLE) & (pages.partners < 0)
+        parents = np.where(dear[pages.parents], np.int32(-1), pages.parents)
         room, attempt = budget - 10 * self._announces, 0
         if self.job.encoding != "o200k_base":
             room = room * len(self.document.ids) // self.document.tokens
         while True:
-            kept = choose(order, reasons, free, sizes, pages.parents, pages.partners, room)
+            kept = choose(order, reasons, free, sizes, parents, pages.partners, room)
             layout = lay_out(self.document, pages.starts, kept > 0, self.turns)
             rendering = self._write(layout, {})
             excess = rendering.tokens - budget

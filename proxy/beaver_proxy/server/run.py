@@ -28,6 +28,7 @@ from beaver_proxy.policy import PolicyError
 from beaver_proxy.server.connection import Connection
 from beaver_proxy.server.launch import Launch
 from beaver_proxy.server.log import Log
+from beaver_proxy.server.memory import unmap_compiler
 from beaver_proxy.server.metrics import shared_between_workers
 
 if TYPE_CHECKING:
@@ -154,6 +155,7 @@ def _create_app(launch: Launch) -> "App":
         except (PolicyError, SetupError, StoreError) as error:
             print(error, file=sys.stderr)
             sys.exit(STARTUP_FAILURE)
+    unmap_compiler()
     gc.freeze()  # what was imported stays for good, and collections need not walk it
     gc.set_threshold(20_000)
     sys.setswitchinterval(0.001)  # the event loop waits this long for a compression thread's Python code

@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from pydoc_data.topics import topics
 
 import openai
 import pytest
@@ -19,7 +20,10 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 def client():
     (port,) = free_ports(1)
     server = (Path(sys.executable).with_name("transformers"), "serve", MODEL, "--dtype", "float32")
-    policy = {"upstreams": {"default": {"url": f"http://127.0.0.1:{port}/v1"}}, "defaults": {"budget": 200}}
+    policy = {
+        "upstreams": {"default": {"url": f"http://127.0.0.1:{port}/v1"}},
+        "defaults": {"mode": "force", "budget": 200},
+    }
     with (
         Daemon(port, *server, "--host", "127.0.0.1", "--port", port),
         Proxy(policy) as proxy,
@@ -34,7 +38,7 @@ def client():
 def test_a_prompt_too_long_for_the_model_is_answered(client, fact, answer, stream):
     from transformers import AutoConfig, AutoTokenizer
 
-    document = apis.document(seed=stream, sentences=3000)
+    document = f"{topics['specialnames']}\n\n{fact.sentence}\n\n{topics['compound']}{topics['types']}"
     window = AutoConfig.from_pretrained(MODEL).max_position_embeddings
     length = len(AutoTokenizer.from_pretrained(MODEL).encode(document, verbose=False))
     assert length > 3 * window

@@ -133,14 +133,22 @@ def _command(name: str, port: int, origin: str, peers: Path | None, folder: Path
         target = {"model": f"openai/{MODEL}", "api_base": f"{origin}/v1", "api_key": "k"}
         config = {"model_list": [{"model_name": MODEL, "litellm_params": target}]}
         (folder / "config.yaml").write_text(json.dumps(config))
-        return [peers / "bin/litellm", "--config", "config.yaml", "--host", "127.0.0.1", "--port", port]
+        return [
+            peers / "litellm/bin/litellm",
+            "--config",
+            "config.yaml",
+            "--host",
+            "127.0.0.1",
+            "--port",
+            port,
+        ]
     urls = [
         word
         for api in ("openai", "anthropic", "gemini", "cloudcode", "vertex", "bedrock")
         for word in (f"--{api}-api-url", origin)
     ]
     quiet = ["--no-telemetry", "--no-rate-limit", "--no-cache", "--no-subscription-tracking"]
-    return [peers / "bin/headroom", "proxy", "--host", "127.0.0.1", "--port", port, *urls, *quiet]
+    return [peers / "headroom/bin/headroom", "proxy", "--host", "127.0.0.1", "--port", port, *urls, *quiet]
 
 
 def _environment(name: str, folder: Path) -> dict[str, str]:
@@ -160,6 +168,7 @@ def _environment(name: str, folder: Path) -> dict[str, str]:
         "LITELLM_LOCAL_MODEL_COST_MAP": "True",
         "LITELLM_OFFLINE_MODE": "true",
         "LITELLM_TELEMETRY": "False",
+        "LITELLM_DANGEROUSLY_PERMIT_WEAK_OR_UNSET_MASTER_KEY": "true",  # like the others, it checks no key
     }
 
 
@@ -174,7 +183,7 @@ def proxy(
         if cores:
             command = ["taskset", "-c", f"0-{cores - 1}", *command, "--workers", cores]
         started = time.perf_counter()
-        process = psutil.Popen(
+        process = subprocess.Popen(
             list(map(str, command)),
             cwd=scratch,
             env=_environment(name, Path(scratch)),
@@ -185,7 +194,7 @@ def proxy(
             while not _answers(port, first_request):
                 assert process.poll() is None, Path(log.name).read_text()[-2000:]
                 time.sleep(0.01)
-            yield Running(port, process, time.perf_counter() - started)
+            yield Running(port, psutil.Process(process.pid), time.perf_counter() - started)
         finally:
             process.terminate()
             process.wait(60)

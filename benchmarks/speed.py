@@ -1,4 +1,4 @@
-"""Times every interface, beside tiktoken and the peers: python -m benchmarks.speed [--peers VENV] [PART…]
+"""Times every interface, beside tiktoken and the peers: python -m benchmarks.speed [--peers DIR] [PART…]
 
 Prints the Markdown tables of docs/speed.md. Needs wrk, and an otherwise idle machine.
 """
@@ -54,7 +54,7 @@ def body(path: str, messages: list[dict], stream: bool = False) -> bytes:
 
 
 def repeats(tokens: int) -> int:
-    return 3 if tokens > 500_000 else 15
+    return 4 if tokens > 500_000 else 14
 
 
 def added(
@@ -65,7 +65,7 @@ def added(
     Caches are kept for each key, so a fresh key makes the text new. `again` keeps the key.
     """
     key, delays, passes = uuid.uuid4().hex, [], []
-    for number in range(repeats(tokens) + 1):
+    for number in range(repeats(tokens) // (1 if path == CHAT else 2) + 1):
         request = body(path, corpus.messages(kind, tokens, number), stream)
         if number < 2:  # the first request opens the connections, and fills the cache
             through, straight = Client(port), Client(direct)
@@ -146,11 +146,9 @@ def time_interfaces(port: int, direct: int) -> None:
 
 
 def time_cores(direct: int, long: bytes) -> None:
-    rates = []
-    for cores in 1, 2:
-        with rig.proxy("beaver", direct, long, cores=cores) as running:
-            time.sleep(3)  # for the second worker
-            rates.append(rig.rate(running.port, long, 16, 10, fresh_keys=True))
+    with rig.proxy("beaver", direct, long, cores=1) as one, rig.proxy("beaver", direct, long, cores=2) as two:
+        rounds = [[rig.rate(each.port, long, 8, 4, fresh_keys=True) for each in (one, two)] for _ in range(6)]
+    rates = [median(column) for column in zip(*rounds[1:], strict=True)]  # the first round warms them
     row = ["128k new tokens", f"{rates[0]:.1f}", f"{rates[1]:.1f}", f"{rates[1] / rates[0]:.2f}×"]
     table("Long requests a second", ["Request", "One core", "Two cores", "Ratio"], [row])
 
@@ -214,7 +212,7 @@ def main(
         list[str] | None, typer.Argument(help=f"Any of {', '.join(PARTS)}; all by default.")
     ] = None,
     peers: Annotated[
-        Path | None, typer.Option(help="An environment with litellm and headroom-ai.", resolve_path=True)
+        Path | None, typer.Option(help="A folder with the venvs litellm and headroom.", resolve_path=True)
     ] = None,
     chart: Annotated[Path | None, typer.Option(help="Where to draw latency against size.")] = None,
 ) -> None:

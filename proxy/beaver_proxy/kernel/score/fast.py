@@ -30,6 +30,8 @@ AFTER, BEFORE, TOPIC, SMOOTH = 200, 80, 1400, 120
 ACROSS, ACROSS_TOPIC = (1, 0.65, 0.5, 0.1), (1, 1, 0.8, 0.1)
 PARTS = 4
 """How many times the terms that the best pages leave unanswered get a ranking of their own."""
+CHAINED = 0.85
+"""A link this strong, as along a chain of variables, outranks the neighbours of the best page."""
 NOTHING = 1.5
 """A peak below this is no more than chance. A term that stands on one page alone gives about 1.7."""
 
@@ -52,10 +54,10 @@ def rank(
             scores, peak = np.maximum(scores, its_scores), min(peak, its_peak)
     if terms.borrowed.any():
         scores = np.maximum(scores, field.follow_up(weights, terms.borrowed, document, len(earlier.data)))
-    links = field.around(
-        follow(document.data, document.words, document.word_starts, pages, terms.stems, scores)
-    )
+    targets = follow(document.data, document.words, document.word_starts, pages, terms.stems, scores)
+    links = field.around(targets)
     total = np.maximum(scores + 0.4 * (1 - scores) * links, 0.9 * np.square(links * links))
+    total = np.maximum(total, 0.9 * targets * (targets > CHAINED))
     reasons = np.where(total > 1.5 * scores, np.uint8(LINK), np.uint8(SCORE))
     total = best_only(survey.fingerprints, np.round(total, 4))
     return Ranking(total, reasons, _bar(total, peak, len(document.ids)), peak > NOTHING)

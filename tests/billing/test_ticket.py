@@ -1,5 +1,6 @@
 import asyncio
 import sqlite3
+import threading
 from contextlib import closing
 
 import pytest
@@ -170,6 +171,23 @@ async def test_workers_share_one_count_and_it_outlives_them(where):
             totals = await later.totals(step, 2)
             assert totals.by["tenant"]["acme"]["prompt_tokens"] == 1107
             assert sum(totals.delays["whole"]) == 3
+
+
+async def test_a_write_waits_for_the_one_under_way():
+    let_through = threading.Event()
+
+    class Held(SqliteStore):
+        def write(self, sheets):
+            let_through.wait()
+            super().write(sheets)
+
+    billing = Billing(Held(), PRICES)
+    await serve(billing, reply(600))
+    first, second = asyncio.create_task(billing.write()), asyncio.create_task(billing.write())
+    done, _ = await asyncio.wait([second], timeout=0.05)
+    let_through.set()
+    await asyncio.gather(first, second)
+    assert not done
 
 
 async def test_while_the_store_is_down_only_quotas_are_refused_and_nothing_is_lost(redis_server):

@@ -42,6 +42,7 @@ class Billing:
         self._store = store
         self._sums = Sums()
         self._urgent = asyncio.Event()
+        self._writing = asyncio.Lock()
         self._stopping = False
         # Apart, so that reads which wait on a silent store hold up no request without a quota.
         self._ledger_threads = ThreadPoolExecutor(4, "beaver-ledger")
@@ -111,6 +112,11 @@ class Billing:
         self._urgent.set()
 
     async def write(self, *, sums_too: bool = True) -> None:
+        """Returns once all that was noted before the call is in the store, or has failed to get there."""
+        async with self._writing:
+            await self._write(sums_too)
+
+    async def _write(self, sums_too: bool) -> None:
         sums = Sums()
         if sums_too:
             sums, self._sums = self._sums, sums

@@ -14,8 +14,8 @@ from pathlib import Path
 from beaver_proxy.evaluate.cases import Case
 from beaver_proxy.evaluate.recall import send
 from beaver_proxy.kernel import vocabulary
-from beaver_proxy.kernel.document import count_tokens
 from beaver_proxy.kernel.engine import Kernel
+from beaver_proxy.kernel.tokens import count_tokens
 
 CHUNK = 128
 """The tokens in a chunk for BM25 and litellm."""

@@ -9,6 +9,12 @@ from beaver_proxy.kernel.words import STEM_SHIFT, WHOLE_SHIFT
 from tests.kernel.texts import FRAGMENTS, count, prose
 
 
+def slices_read(reader, texts, scope=""):
+    with patch.object(document, "encode_slices", wraps=document.encode_slices) as encode:
+        reader.read(texts, scope)
+    return sum(len(call.args[0]) for call in encode.call_args_list)
+
+
 @given(st.lists(st.lists(st.sampled_from(FRAGMENTS), max_size=25).map("".join), max_size=5))
 def test_slices_have_the_tokens_of_the_whole(kernel, parts):
     texts = [(part + " and so on") * (30_000 // (len(part) + 10)) for part in parts]
@@ -21,13 +27,9 @@ def test_special_tokens_are_plain_text(kernel):
 
 def test_a_longer_text_reuses_slices_but_another_tenant_does_not(kernel):
     reader, text = Reader(kernel.table), prose(400)
-    with patch.object(document, "_encode", wraps=document._encode) as encode:
-        reader.read([text], "a")
-        slices = encode.call_count
-        reader.read([text, "One more turn."], "a")
-        assert encode.call_count == slices + 1
-        reader.read([text], "b")
-        assert encode.call_count == 2 * slices + 1
+    slices = slices_read(reader, [text], "a")
+    assert slices_read(reader, [text, "One more turn."], "a") == 1
+    assert slices_read(reader, [text], "b") == slices > 2
 
 
 def test_the_cache_is_bounded_in_bytes(kernel, monkeypatch):
@@ -35,9 +37,7 @@ def test_the_cache_is_bounded_in_bytes(kernel, monkeypatch):
     reader, first = Reader(kernel.table), prose(100)
     for seed in range(8):
         reader.read([prose(100, seed)])
-    with patch.object(document, "_encode", wraps=document._encode) as encode:
-        reader.read([first])
-    assert encode.called
+    assert slices_read(reader, [first])
 
 
 def test_words_match_across_case_accents_inflection_and_identifiers(kernel):

@@ -1,29 +1,26 @@
 """Texts read once: their bytes, tokens and words, laid end to end."""
 
 import os
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from beaver_proxy.kernel import vocabulary
 from beaver_proxy.kernel.arrays import Bytes, Ids, Ints, compiled
 from beaver_proxy.kernel.options import EncodingName
-from beaver_proxy.kernel.recent import Recent
+from beaver_proxy.kernel.recent import Content, Recent
 from beaver_proxy.kernel.table import Table
+from beaver_proxy.kernel.tokens import encode, encode_slices, slices, utf8
 from beaver_proxy.kernel.vocabulary import SEPARATOR, SEPARATOR_ID
 from beaver_proxy.kernel.words import Words, find_words
 
 CACHE_BYTES = 40 << 20
-SLICE = 12_000
-"""Characters in a slice: the unit of caching and of work for a thread."""
-
-# tiktoken never joins a letter or digit to what follows here, so slices have the tokens of the whole.
-_SAFE_END = re.compile(r"[^\W_](?=[ \n,\"。，])|[^\s\x00-\x1f](?= )|\n(?=\w)|" + re.escape(SEPARATOR))
-_SURROGATE = re.compile("[\ud800-\udfff]")
+_BATCH = 400_000
+"""The most bytes that one thread reads at a time."""
+_FEW = 40_000
+"""Fewer bytes than this are not worth another thread."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +71,7 @@ class Document:
 
 
 class _Slice(NamedTuple):
+    data: bytes
     ids: Ids
     words: Words
     word_starts: Ints
@@ -86,43 +84,36 @@ class Reader:
         self._table = table
         self._recent: Recent[_Slice] = Recent(CACHE_BYTES)
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self._helpers = min(cores, 8) - 1
-        self._pool = ThreadPoolExecutor(max(self._helpers, 1), "beaver-read")
+        self._threads = min(cores, 4)
+        self._pool = ThreadPoolExecutor(max(self._threads - 1, 1), "beaver-read")
 
     def read(self, texts: Sequence[str], scope: str = "", encoding: EncodingName = "o200k_base") -> Document:
-        pieces = [_utf8(piece) for piece in _slices(SEPARATOR.join(texts))]
-        slices = self._recall([(scope, piece) for piece in pieces])
-        return self._join(texts, pieces, slices, encoding, scope)
+        pieces = [utf8(piece) for piece in slices(SEPARATOR.join(texts))]
+        return self._join(texts, self._recall(pieces, scope), encoding, scope)
 
     def read_once(self, text: str) -> Document:
         """For a question, which is not worth a place in the cache."""
-        pieces = [_utf8(piece) for piece in _slices(text)]
-        return self._join([text], pieces, [self._analyse(piece) for piece in pieces], "o200k_base", "")
+        return self._join([text], self._analyse([utf8(piece) for piece in slices(text)]), "o200k_base", "")
 
     def _join(
-        self,
-        texts: Sequence[str],
-        pieces: list[bytes],
-        slices: list[_Slice],
-        encoding: EncodingName,
-        scope: str,
+        self, texts: Sequence[str], parts: list[_Slice], encoding: EncodingName, scope: str
     ) -> Document:
-        ids = np.concatenate([part.ids for part in slices])
-        word_starts = np.concatenate([part.word_starts for part in slices])
-        _shift(word_starts, np.array([(len(s.words), len(p)) for s, p in zip(slices, pieces, strict=True)]))
+        ids = np.concatenate([part.ids for part in parts])
+        word_starts = np.concatenate([part.word_starts for part in parts])
+        _shift(word_starts, np.array([(len(part.words), len(part.data)) for part in parts]))
         offsets = _offsets(ids, self._table.lengths)
         firsts, lasts = counted = _text_tokens(ids, len(texts))
         if encoding != "o200k_base":
             counted = _text_tokens(
-                np.concatenate([_encode(p.decode(), encoding) for p in pieces]), len(texts)
+                np.concatenate([encode(part.data.decode(), encoding) for part in parts]), len(texts)
             )
         counts = counted[1] - counted[0]
         return Document(
             texts=texts,
-            data=np.frombuffer(b"".join(pieces), np.uint8),
+            data=np.frombuffer(b"".join([part.data for part in parts]), np.uint8),
             ids=ids,
             offsets=offsets,
-            words=np.concatenate([part.words for part in slices]),
+            words=np.concatenate([part.words for part in parts]),
             word_starts=word_starts,
             starts=offsets[firsts],
             ends=offsets[lasts],
@@ -131,61 +122,34 @@ class Reader:
             scope=scope,
         )
 
-    def _analyse(self, piece: bytes) -> _Slice:
-        words = find_words(np.frombuffer(piece, np.uint8), self._table.letters)
-        return _Slice(_encode(piece.decode(), "o200k_base"), *words)
+    def _analyse(self, pieces: list[bytes]) -> list[_Slice]:
+        return [
+            _Slice(piece, ids, *find_words(np.frombuffer(piece, np.uint8), self._table.letters))
+            for piece, ids in zip(pieces, encode_slices(pieces, self._table.lengths), strict=True)
+        ]
 
-    def _recall(self, keys: list[tuple[str, bytes]]) -> list[_Slice]:
+    def _recall(self, pieces: list[bytes], scope: str) -> list[_Slice]:
+        keys = [Content(piece, scope) for piece in pieces]
         found = {key: part for key in keys if (part := self._recent.get(key))}
         missing = [key for key in dict.fromkeys(keys) if key not in found]
-        queue = iter(missing)
+        size = sum(len(key.data) for key in missing)
+        threads = min(self._threads, size // _FEW + 1)
+        count = min(threads * (size // (threads * _BATCH) + 1), len(missing))
+        batches = iter(range(count))
 
         def work() -> None:
-            for key in queue:
-                found[key] = part = self._analyse(key[1])
-                self._recent.put(key, part, len(key[1]) + 4 * len(part.ids) + 12 * len(part.words) + 1000)
+            for number in batches:
+                batch = missing[number * len(missing) // count : (number + 1) * len(missing) // count]
+                for key, part in zip(batch, self._analyse([key.data for key in batch]), strict=True):
+                    found[key] = part
+                    self._recent.put(key, part, sum(memoryview(field).nbytes for field in part) + 1000)
 
-        helpers = [self._pool.submit(work) for _ in range(min(self._helpers, len(missing) - 1))]
+        helpers = [self._pool.submit(work) for _ in range(threads - 1)]
         work()
         for helper in helpers:
             if not helper.cancel():  # one that is still queued behind other requests has nothing left to do
                 helper.result()
         return [found[key] for key in keys]
-
-
-def count_tokens(text: str, encoding: EncodingName = "o200k_base") -> int:
-    """The tokens of a text, separators aside."""
-    return sum(int(np.count_nonzero(_encode(piece, encoding) != SEPARATOR_ID)) for piece in _slices(text))
-
-
-def _slices(text: str) -> Iterator[str]:
-    """Ends depend only on what comes before them, so a text that grows keeps its earlier slices."""
-    start = 0
-    while len(text) - start > SLICE * 1.25:
-        safe = _SAFE_END.search(text, start + SLICE, start + 2 * SLICE)
-        end = safe.end() if safe else start + 2 * SLICE
-        straddler = text.find(SEPARATOR, end - len(SEPARATOR) + 1, end + len(SEPARATOR) - 1)
-        end = straddler if straddler >= 0 else end
-        yield text[start:end]
-        start = end
-    yield text[start:]
-
-
-def _utf8(text: str) -> bytes:
-    try:
-        return text.encode()
-    except UnicodeEncodeError:  # one character for one, so that positions hold
-        return _SURROGATE.sub("\ufffd", text).encode()
-
-
-def _encode(text: str, encoding: EncodingName) -> Ids:
-    if not text:
-        return np.empty(0, np.uint32)
-    encoder = vocabulary.encoding(encoding)
-    try:
-        return encoder.encode_to_numpy(text, allowed_special={SEPARATOR}, disallowed_special=())
-    except UnicodeEncodeError:
-        return _encode(_utf8(text).decode(), encoding)
 
 
 def _text_tokens(ids: Ids, texts: int) -> tuple[Ints, Ints]:

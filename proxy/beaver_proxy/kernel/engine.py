@@ -9,7 +9,7 @@ import numpy as np
 from beaver_proxy.kernel import loops, table
 from beaver_proxy.kernel.arrays import Ints
 from beaver_proxy.kernel.cut import Cut, Held, whole
-from beaver_proxy.kernel.document import Document, Reader, count_tokens
+from beaver_proxy.kernel.document import Document, Reader
 from beaver_proxy.kernel.fit import Fitter
 from beaver_proxy.kernel.intent import Intent
 from beaver_proxy.kernel.options import EncodingName, Job, Models, Role, Scorer
@@ -17,6 +17,7 @@ from beaver_proxy.kernel.score import Ranking, fast, paper
 from beaver_proxy.kernel.score.precise import Precise
 from beaver_proxy.kernel.score.repeats import even_spread
 from beaver_proxy.kernel.survey import Survey, Surveyor
+from beaver_proxy.kernel.tokens import count_tokens
 
 LARGEST_RECORD = 3000
 """In tokens, where no budget says what would fit."""

@@ -9,12 +9,13 @@ from beaver_proxy.kernel.arrays import Bytes, Ints
 from beaver_proxy.kernel.choose import choose
 from beaver_proxy.kernel.claims import Claims, claims
 from beaver_proxy.kernel.cut import Cut, Verdicts
-from beaver_proxy.kernel.document import Document, count_tokens
+from beaver_proxy.kernel.document import Document
 from beaver_proxy.kernel.options import Job
 from beaver_proxy.kernel.render import ANNOUNCEMENT, END, IS_GAP, MARKER, START, Rendering, lay_out, render
 from beaver_proxy.kernel.score import Ranking
 from beaver_proxy.kernel.segment.blocks import TABLE
 from beaver_proxy.kernel.survey import Survey
+from beaver_proxy.kernel.tokens import count_tokens
 from beaver_proxy.kernel.words import Words
 
 BRIDGE_TOKENS = 40

@@ -5,6 +5,8 @@ import unicodedata
 import numpy as np
 from numpy.typing import NDArray
 
+from beaver_proxy.kernel.arrays import Bytes, inlined
+
 BREAK, LOWER, UPPER, DIGIT, UNSPACED, SILENT = range(6)
 """Classes of character. UNSPACED scripts do not part their words; SILENT marks are skipped within a word."""
 
@@ -13,6 +15,19 @@ ENDS_WORD, STARTS_BREAK = 1, 2
 
 _UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
 _SILENT = ("COMBINING", "ARABIC", "HEBREW", "VARIATION")
+
+
+@inlined
+def code_point(data: Bytes, at: int) -> tuple[int, int]:
+    """The UTF-8 character at `at`, or 0 beyond the basic plane, and its width."""
+    lead = int(data[np.uint64(at)])
+    if lead < 0x80:
+        return lead, 1
+    if lead < 0xE0:
+        return (lead & 0x1F) << 6 | int(data[at + 1]) & 0x3F, 2
+    if lead < 0xF0:
+        return (lead & 0xF) << 12 | (int(data[at + 1]) & 0x3F) << 6 | int(data[at + 2]) & 0x3F, 3
+    return 0, 4
 
 
 def letter_table() -> NDArray[np.uint32]:

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from beaver_proxy.kernel.arrays import Bytes, Ids, Ints, Mask, compiled, helper, inlined
-from beaver_proxy.kernel.document import Document, count_tokens
+from beaver_proxy.kernel.document import Document
 from beaver_proxy.kernel.letters import ENDS_WORD, STARTS_BREAK
 from beaver_proxy.kernel.options import EncodingName
 from beaver_proxy.kernel.segment.blocks import NEWLINE, SPACE
 from beaver_proxy.kernel.segment.breaks import token_at
+from beaver_proxy.kernel.tokens import count_tokens
 from beaver_proxy.kernel.vocabulary import SEPARATOR
 
 ANNOUNCEMENT = "[… text left out of this prompt …]"

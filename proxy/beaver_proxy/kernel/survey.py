@@ -13,7 +13,7 @@ from beaver_proxy.kernel.document import Document
 from beaver_proxy.kernel.examples import Examples, answers_of
 from beaver_proxy.kernel.intent import Intent
 from beaver_proxy.kernel.protect import find_rules
-from beaver_proxy.kernel.recent import Recent
+from beaver_proxy.kernel.recent import Content, Recent
 from beaver_proxy.kernel.score.repeats import fingerprints
 from beaver_proxy.kernel.segment.pages import Pages, paginate
 from beaver_proxy.kernel.table import COMMON, Table
@@ -62,9 +62,9 @@ class Surveyor:
         self, document: Document, first: int, stop: int, turns: Ints, roles: Ints, largest: int
     ) -> Survey:
         written = document.data[document.starts[first] : document.end_of_separator(stop - 1)].tobytes()
-        key = (
-            document.scope,
+        key = Content(
             written,
+            document.scope,
             turns.tobytes(),
             roles.tobytes(),
             document.counts[first:stop].tobytes(),

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beaver_proxy.kernel.arrays import Bytes, Ids, Ints, compiled, inlined
-from beaver_proxy.kernel.letters import BREAK, DIGIT, LOWER, SILENT, UNSPACED, UPPER
+from beaver_proxy.kernel.letters import BREAK, DIGIT, LOWER, SILENT, UNSPACED, UPPER, code_point
 
 Words = NDArray[np.int64]
 
@@ -34,14 +34,8 @@ def mix(seed: int, value: int) -> int:
 @inlined
 def _character(data: Bytes, at: int, letters: Ids) -> tuple[int, int]:
     """The table entry of the UTF-8 character at `at`, and its width."""
-    lead = int(data[at])
-    if lead < 0x80:
-        return int(letters[lead]), 1
-    if lead < 0xE0:
-        return int(letters[(lead & 0x1F) << 6 | data[at + 1] & 0x3F]), 2
-    if lead < 0xF0:
-        return int(letters[(lead & 0xF) << 12 | (data[at + 1] & 0x3F) << 6 | data[at + 2] & 0x3F]), 3
-    return 0, 4
+    code, width = code_point(data, at)
+    return int(letters[np.uint64(code)]), width
 
 
 @inlined

@@ -236,6 +236,21 @@ def test_what_billing_needs(kernel):
     assert (json.loads(result.preamble), result.max_output, result.cache_marked) == (tools, 70, False)
 
 
+@pytest.mark.parametrize(
+    ("fields", "control", "seconds"),
+    [
+        ({}, {"type": "ephemeral"}, 0),
+        ({}, {"type": "ephemeral", "ttl": "1h"}, 3600),
+        ({"prompt_cache_options": {"ttl": "30m"}}, None, 1800),
+        ({"prompt_cache_retention": "24h"}, {"ttl": "5m"}, 86400),
+        ({"prompt_cache_retention": "in_memory", "metadata": {"ttl": "9h"}}, {"ttl": 7}, 0),
+    ],
+)
+def test_the_cache_lifetime_that_a_request_asks_for(kernel, fields, control, seconds):
+    messages = [say("system", [text_part(DOCUMENT) | {"cache_control": control}]), ASK]
+    assert plan(kernel, request("chat", messages, **fields)).cache_seconds == seconds
+
+
 @pytest.mark.parametrize("mode", ["safe", "force"])
 def test_a_request_over_the_window_is_cut_to_fit(kernel, mode):
     loop = [ASK, *(m for n in range(8) for m in step("chat", n, prose(FACT * (n == 3), count=25, seed=n)))]

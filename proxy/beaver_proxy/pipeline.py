@@ -53,6 +53,7 @@ def plan(
         turn_end=len(prompt.texts),
         preamble=msgspec.json.encode(prompt.tools) if prompt.tools else b"",
         cache_marked=prompt.cache_marked,
+        cache_seconds=prompt.cache_seconds,
         max_output=prompt.max_output,
     )
     if whole.decision:

@@ -32,6 +32,8 @@ class Plan:
     """What providers put before the texts in their cached prefix: the tool definitions."""
     cache_marked: bool = False
     """Whether the request sets a cache breakpoint (`cache_control`, `prompt_cache_breakpoint`)."""
+    cache_seconds: int = 0
+    """The longest that the request asks the provider to cache it for, or 0."""
     max_output: int = 0
     """The completion limit that the request states, or 0."""
     overrun: bool = False

@@ -191,12 +191,11 @@ def test_claude_caches_nothing_after_the_last_breakpoint(marked, last):
     assert advice.decision == last
 
 
-@pytest.mark.parametrize(("control", "decision"), [(b"", "compressed"), (b'{"ttl": "1h"}', "cache")])
-def test_a_request_may_ask_for_a_longer_lifetime(control, decision):
+@pytest.mark.parametrize(("seconds", "decision"), [(0, "compressed"), (3600, "cache")])
+def test_a_request_may_ask_for_a_longer_lifetime(seconds, decision):
     world = World()
     for n in range(2):
-        request = ask(DOCUMENT, n, 0.7, cache_marked=True)
-        advice = world.send(replace(request, original=replace(request.original, body=control)), call=CLAUDE)
+        advice = world.send(ask(DOCUMENT, n, 0.7, cache_marked=True, cache_seconds=seconds), call=CLAUDE)
         world.clock.now += 1000
     assert advice.decision == decision
 

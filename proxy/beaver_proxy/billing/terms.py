@@ -1,6 +1,5 @@
 """How the provider's prompt cache treats one request."""
 
-import re
 from dataclasses import dataclass, replace
 from math import inf
 
@@ -10,8 +9,6 @@ from beaver_proxy.billing.meter import BYTES_PER_TOKEN, Usage
 from beaver_proxy.billing.prices import USUAL_READ, Price
 from beaver_proxy.plan import Plan, Version
 
-_LIFETIME_KEYS = (b'"ttl"', b'"prompt_cache_retention"')
-_LIFETIME = re.compile(rb'\s*:\s*"(\d{1,2})([mh])"')
 _HOUR = 3600
 
 
@@ -38,7 +35,7 @@ class Terms:
         if not price.known and not price.caches:
             price = replace(price, read=USUAL_READ)  # so that the ledger is ready if a reply shows a cache
         cached = price.caches and (plan.cache_marked or not price.needs_mark)
-        lifetime = max(price.lifetime, _asked_lifetime(plan.original.body)) if cached else 0
+        lifetime = max(price.lifetime, plan.cache_seconds) if cached else 0
         preamble = tool_tokens(plan)
         reach = preamble + _marked_tokens(plan.original) if cached and price.needs_mark else inf
         return cls(price, cached, cached and holds, lifetime, preamble, reach)
@@ -81,12 +78,3 @@ def _marked_tokens(original: Version) -> float:
     if outline.cache_control or not outline.messages or len(parts) > len(outline.messages):
         return inf
     return (original.tokens or 0) * sum(map(len, parts)) / (sum(map(len, original.texts)) or 1)
-
-
-def _asked_lifetime(body: bytes) -> int:
-    """The seconds of `"ttl": "1h"` and its like. The longest-lived breakpoint must come first."""
-    for key in _LIFETIME_KEYS:
-        at = body.find(key)
-        if at >= 0 and (asked := _LIFETIME.match(body, at + len(key))):
-            return int(asked[1]) * (_HOUR if asked[2] == b"h" else 60)
-    return 0

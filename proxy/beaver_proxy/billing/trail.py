@@ -51,6 +51,7 @@ def follow(plan: Plan, scope: bytes) -> Trail:
     for start, end in zip([0, *offsets], offsets, strict=False):
         state.update(prompt[start:end])
         marks.append(keyed(scope, state.digest()))
+    marks = [marks[0][:6] + mark for mark in marks]  # with one prefix, a store keeps them on the same pages
 
     intact = []
     for version in (plan.cut, plan.steady):

@@ -1,5 +1,6 @@
 """The texts of a request, whatever its API, and where each one stands in it."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import compress, count
@@ -28,6 +29,7 @@ ROLES: Final = {"system": Kind.SYSTEM, "developer": Kind.SYSTEM, "user": Kind.US
 _PLAIN_KEYS = frozenset({"role", "content", "name", "type", "id", "status"})
 _TEXT_PARTS = ("text", "input_text", "output_text")
 _NEXT_STEP = bytes([Kind.RESULT, Kind.REPLY])
+_LIFETIME = re.compile(r"(\d{1,2})([mh])")
 
 
 class Untouchable(Exception):
@@ -73,6 +75,7 @@ class Prompt:
     """Whether the provider keeps what it receives for later turns."""
     wants_json: bool = False
     cache_marked: bool = False
+    cache_seconds: int = 0
 
     @property
     def model(self) -> str:
@@ -92,6 +95,8 @@ class Prompt:
     def __post_init__(self) -> None:
         for holder in (self.request, *self.tools):
             self.note_breakpoint(holder)
+        self._note_lifetime(self.request.get("prompt_cache_options"))
+        self._note_lifetime(self.request.get("prompt_cache_retention"))
 
     def read_messages(
         self, read: Callable[["Prompt", Json, Path], None], roles: Mapping[str, int] = ROLES
@@ -166,6 +171,13 @@ class Prompt:
         if holder.get("cache_control") or holder.get("prompt_cache_breakpoint") is not None:
             self.cache_marked = True
             self.anchor()
+            self._note_lifetime(holder.get("cache_control") or holder["prompt_cache_breakpoint"])
+
+    def _note_lifetime(self, asked: object) -> None:
+        """Takes `"24h"`, or `{"ttl": "5m"}`."""
+        asked = asked.get("ttl") if isinstance(asked, dict) else asked
+        if isinstance(asked, str) and (found := _LIFETIME.fullmatch(asked)):
+            self.cache_seconds = max(self.cache_seconds, int(found[1]) * (3600 if found[2] == "h" else 60))
 
     def add_call(self, call_id: object, name: object, arguments: object) -> None:
         self.calls[str(call_id)] = Call(len(self.speakers) - 1, str(name), arguments)

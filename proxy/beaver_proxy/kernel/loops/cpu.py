@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Floats, Ids, Ints, Vectors, compiled, inlined
+from beaver_proxy.kernel.arrays import Bytes, Floats, Ids, Ints, Vectors, compiled, inlined
 from beaver_proxy.kernel.table import Table
 
 
@@ -20,7 +20,8 @@ class CpuLoops:
 @compiled
 def _match(vectors: Vectors, scales: Floats, rows: Ints, bounds: Ints, asked: Ints) -> Floats:
     """Cosines are taken once for each distinct row, in the table's order, which reads it front to back."""
-    slots, distinct = _distinct(rows, len(scales))
+    seen = np.zeros((len(scales) + 7) // 8 * 8, np.uint8)
+    slots, distinct = _distinct(rows, seen)
     cosines = np.zeros((len(distinct), (len(asked) + 3) // 4, 4), np.float32)
     flat = cosines.reshape(len(distinct), 4 * cosines.shape[1])
     questions = np.empty((len(asked), vectors.shape[1]), np.int16)
@@ -44,15 +45,15 @@ def _match(vectors: Vectors, scales: Floats, rows: Ints, bounds: Ints, asked: In
 
 
 @compiled
-def _distinct(rows: Ints, size: int) -> tuple[Ids, Ids]:
-    """The place of each row of the table among those that occur, and those rows."""
-    seen = np.zeros(size, np.uint8)
+def _distinct(rows: Ints, seen: Bytes) -> tuple[Ids, Ids]:
+    """The place of each row that occurs among those that do, and those rows."""
     for row in rows:
         seen[np.uint32(row)] = 1
-    slots, distinct, count = np.empty(size, np.uint32), np.empty(size + 1, np.uint32), np.uint32(0)
-    for row in range(size):
-        slots[row], distinct[count] = count, row
-        count = np.uint32(count + seen[row])
+    slots, distinct, count = np.empty(len(seen), np.uint32), np.empty(len(rows) + 1, np.uint32), np.uint32(0)
+    for eight in np.flatnonzero(seen.view(np.uint64)):
+        for row in range(8 * eight, 8 * eight + 8):
+            slots[np.uint32(row)], distinct[count] = count, row
+            count = np.uint32(count + seen[np.uint32(row)])
     return slots, distinct[:count]
 
 

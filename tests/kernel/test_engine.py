@@ -94,6 +94,15 @@ def test_a_spread_is_even_and_skips_repeats(kernel):
     assert cut.texts[0].count("very same notice") <= 4
 
 
+def test_a_spread_favours_a_topic_that_the_task_names(kernel):
+    topic = [f"The Okapi merger talks {step}." for step in ("began in May", "stalled on price", "ended well")]
+    text = bury(*topic, paragraphs=100)
+    job = Job("Summarise the Okapi merger talks.", 1000, spread=True)
+    cut = kernel.cut(kernel.read([text]), job)
+    assert all(sentence in cut.texts[0] for sentence in topic)
+    assert {start * 4 // len(text) for start, _ in cut.spans()[0]} == set(range(4))
+
+
 def test_bridges_are_marked_fit_the_budget_and_fall_back_to_the_marker(kernel):
     cut = kernel.cut(kernel.read([bury(FACT, "The vault is cold.")]), Job(QUESTION, 1000, bridges=True))
     assert len(cut.gaps) == 3

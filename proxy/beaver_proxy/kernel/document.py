@@ -17,7 +17,7 @@ from beaver_proxy.kernel.vocabulary import SEPARATOR, SEPARATOR_ID
 from beaver_proxy.kernel.words import Words, find_words
 
 CACHE_BYTES = 40 << 20
-_BATCH = 400_000
+_BATCH = 1_000_000
 """The most bytes that one thread reads at a time."""
 _FEW = 40_000
 """Fewer bytes than this are not worth another thread."""

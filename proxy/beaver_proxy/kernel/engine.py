@@ -69,7 +69,7 @@ class Kernel:
         instructions = int(np.diff(survey.pages.tokens)[np.isinf(survey.rules)].sum())
         may_hold = not job.strict and job.ceiling is None
         held: Held = "instructions" if 2 * instructions > document.tokens else "no-evidence"
-        if may_hold and (instructions >= document.tokens or not ranking.found):
+        if may_hold and (instructions >= document.tokens or ranking.strength <= 1):
             return whole(document, question.words, held)
         cut = Fitter(document, survey, turns, self.table.edges, job).cut(
             question.words, ranking, instructions
@@ -85,10 +85,10 @@ class Kernel:
             return self._surveyor.describe(document, pages, roles), ranking
         largest = LARGEST_RECORD if job.limit is None else max(job.limit - 32, job.limit // 2)
         survey = self._surveyor.survey(document, turns, roles, largest)
-        if job.spread:
-            return survey, even_spread(document, survey.pages)
         earlier = self._reader.read_once(job.earlier)
         ranking = fast.rank(document, survey, question, earlier, self.table, self._loops)
+        if job.spread:
+            return survey, even_spread(document, survey.pages, ranking, (job.budget or 0) // 2)
         if job.scorer == "precise":
             with self._loading:
                 self._precise = self._precise or Precise(self.models)

@@ -63,7 +63,7 @@ class Job:
     strict: bool = True
     """Whether the budget binds protected text too. If not, all of that is kept, even over budget."""
     spread: bool = False
-    """Ignore the question, and keep an even sample without repeats."""
+    """Keep an even sample without repeats, and more of any topic that the question names."""
     announce: bool = True
     """Whether the first marker says that text was left out."""
     bridges: bool = False

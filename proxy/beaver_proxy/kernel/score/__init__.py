@@ -1,5 +1,6 @@
 """The scorers: a document's pages and a question in, a `Ranking` out."""
 
+from math import inf
 from typing import NamedTuple
 
 from beaver_proxy.kernel.arrays import Bytes, Floats
@@ -12,5 +13,5 @@ class Ranking(NamedTuple):
     """What each page owes its score to: one of the reasons in `choose`."""
     bar: float
     """The score that a page needs under `budget: auto`. It is low when the evidence is unclear."""
-    found: bool = True
-    """Whether anything in the document answers to the question at all."""
+    strength: float = inf
+    """The best match, as a multiple of what chance would give."""

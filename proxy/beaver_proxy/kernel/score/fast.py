@@ -60,7 +60,7 @@ def rank(
     total = np.maximum(total, 0.9 * targets * (targets > CHAINED))
     reasons = np.where(total > 1.5 * scores, np.uint8(LINK), np.uint8(SCORE))
     total = best_only(survey.fingerprints, np.round(total, 4))
-    return Ranking(total, reasons, _bar(total, peak, len(document.ids)), peak > NOTHING)
+    return Ranking(total, reasons, _bar(total, peak, len(document.ids)), peak / NOTHING)
 
 
 def _bar(scores: Floats, peak: float, tokens: int) -> float:

@@ -12,6 +12,8 @@ from beaver_proxy.kernel.words import WHOLE_SHIFT, Words
 
 _FEWEST_WORDS = 8
 """A shorter page means what its surroundings make of it, so it is never a repeat."""
+_NAMES_TOPIC = 3
+"""The words of a task that names no topic seldom match this much better than chance."""
 _PRIME = 0x100000001B3
 
 
@@ -24,12 +26,20 @@ def are_repeats(prints: Words) -> Mask:
     return best_only(prints, np.ones(len(prints), np.float32)) < 1
 
 
-def even_spread(document: Document, pages: Pages) -> Ranking:
-    """However many pages are taken, they lie evenly. Repeats, numbers aside, come last."""
+def even_spread(document: Document, pages: Pages, topic: Ranking, room: int) -> Ranking:
+    """However many pages are taken, they lie evenly. Repeats, numbers aside, come last.
+
+    Where the task clearly names a topic of the text, up to `room` tokens on that topic come first.
+    """
     fresh = np.flatnonzero(~are_repeats(fingerprints(document, pages, exact=False)))
     scores = _halving(np.arange(len(pages.kinds)) // 2) / 2
     scores[fresh] = 0.5 + _halving(np.arange(len(fresh)) // 2) / 2
-    return Ranking(scores, np.full(len(scores), SPREAD, np.uint8), 0)
+    reasons = np.full(len(scores), SPREAD, np.uint8)
+    if topic.strength > _NAMES_TOPIC:
+        best = np.argsort(-topic.scores, kind="stable")
+        best = best[(np.cumsum(np.diff(pages.tokens)[best]) <= room) & (topic.scores[best] >= topic.bar)]
+        scores[best], reasons[best] = 1, topic.reasons[best]
+    return Ranking(scores, reasons, 0)
 
 
 def _halving(places: Ints) -> Floats:

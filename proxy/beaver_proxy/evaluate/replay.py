@@ -21,8 +21,8 @@ from beaver_proxy.billing.prices import Prices
 from beaver_proxy.billing.store import SqliteStore
 from beaver_proxy.billing.terms import Terms
 from beaver_proxy.evaluate.simulation import TOKEN_BYTES, Kind, Provider
-from beaver_proxy.kernel import vocabulary
 from beaver_proxy.kernel.options import EncodingName
+from beaver_proxy.kernel.tokens import encode, slices
 from beaver_proxy.plan import Plan, Version
 from beaver_proxy.policy import Policy
 from beaver_proxy.prompt import api_for
@@ -32,7 +32,6 @@ from beaver_proxy.settings import Mode, Settings
 if TYPE_CHECKING:
     from beaver_proxy.kernel.engine import Kernel
 
-_SLICE = 50_000  # tiktoken fails on much longer runs of spaces
 _SHORT = 4096
 _NEVER_CUT = Settings(min_tokens=maxsize)
 
@@ -163,9 +162,7 @@ def _path_of(body: dict[str, Any]) -> str:
 
 
 def _tokens(text: str, encoding: EncodingName) -> bytes:
-    encode = vocabulary.encoding(encoding).encode_to_numpy
-    slices = (text[start : start + _SLICE] for start in range(0, len(text), _SLICE))
-    return b"".join(encode(piece, disallowed_special=()).tobytes() for piece in slices)
+    return b"".join(encode(piece, encoding).tobytes() for piece in slices(text))
 
 
 _short_tokens, _long_tokens = lru_cache(1 << 14)(_tokens), lru_cache(64)(_tokens)

@@ -9,6 +9,8 @@ from beaver_proxy.kernel.arrays import Floats, Ints, Mask, compiled
 from beaver_proxy.kernel.document import Document
 from beaver_proxy.kernel.loops import Loops
 from beaver_proxy.kernel.score.search import occurrences
+from beaver_proxy.kernel.segment.blocks import FUNCTION, SECTION
+from beaver_proxy.kernel.segment.pages import Pages
 from beaver_proxy.kernel.survey import Survey
 from beaver_proxy.kernel.table import COMMON, Table
 from beaver_proxy.kernel.words import CODE, STEM_SHIFT, WHOLE_SHIFT, Words
@@ -19,6 +21,8 @@ RARE, LEAST = 6000, 0.12
 """A word's prior weight rises from LEAST to 1 as its rank in tiktoken goes from COMMON to RARE."""
 FOLLOW_UP = 4
 """A question whose words have less prior weight than this may lean on the turns before it."""
+TITLE_WORDS, TITLE = 5, 4
+"""The first few words of a heading or function name it, and count as this many occurrences."""
 SATURATION = 1.5
 UNRELATED = 0.2
 """The cosine below which two tokens have nothing in common."""
@@ -63,7 +67,7 @@ def find_terms(
     pairs = np.zeros((len(stems), len(stems)), np.int32)
     pairs[sequence[lefts], sequence[lefts + 1]] = 2 * len(stems) + np.arange(len(lefts))
     sizes = len(stems), len(stems), len(lefts), len(asked)
-    hits = _count(document.words, pages.words, stems, words[first] >> WHOLE_SHIFT, pairs, sum(sizes))
+    hits = _count(document.words, pages, stems, words[first] >> WHOLE_SHIFT, pairs, sum(sizes))
     cosines = loops.match(survey.telling, np.append(0, survey.telling_counts).cumsum(dtype=np.int32), asked)
     _saturate(hits, np.diff(pages.tokens), cosines)
 
@@ -122,19 +126,21 @@ def _meanings(question: Document, tokens: Ints, chosen: Ints, table: Table) -> t
 
 
 @compiled
-def _count(words: Words, bounds: Ints, stems: Words, wholes: Words, pairs: Ints, terms: int) -> Floats:
+def _count(words: Words, pages: Pages, stems: Words, wholes: Words, pairs: Ints, terms: int) -> Floats:
     """`pairs[a, b]` is the term of stem a followed by stem b, or 0."""
-    counts = np.zeros((len(bounds) - 1, terms), np.float32)
+    bounds, counts = pages.words, np.zeros((len(pages.kinds), terms), np.float32)
     positions, indices = occurrences(words, stems)
     page = 0
     for hit in range(len(positions)):
         position, stem = positions[hit], indices[hit]
         while bounds[page + 1] <= position:
             page += 1
-        counts[page, stem] += 1
-        counts[page, len(stems) + stem] += words[position] >> WHOLE_SHIFT == wholes[stem]
+        titles = pages.kinds[page] in (FUNCTION, SECTION) and position - bounds[page] < TITLE_WORDS
+        worth = TITLE if titles else 1
+        counts[page, stem] += worth
+        counts[page, len(stems) + stem] += worth * (words[position] >> WHOLE_SHIFT == wholes[stem])
         if hit and positions[hit - 1] == position - 1 and pairs[indices[hit - 1], stem]:
-            counts[page, pairs[indices[hit - 1], stem]] += 1
+            counts[page, pairs[indices[hit - 1], stem]] += worth
     return counts
 
 

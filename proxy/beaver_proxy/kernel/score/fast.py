@@ -3,6 +3,8 @@
 The constants were chosen on evidence recall over prose, chats, contracts, code, logs and records at once.
 """
 
+import math
+
 import numpy as np
 
 from beaver_proxy.kernel.arrays import Floats, Mask
@@ -32,6 +34,8 @@ PARTS = 4
 """How many times the terms that the best pages leave unanswered get a ranking of their own."""
 CHAINED = 0.85
 """A link this strong, as along a chain of variables, outranks the neighbours of the best page."""
+RUNNERS_UP, PLAUSIBLE = 40, 0.25
+"""Under `budget: auto`, a twentieth of the pages, or at most this many, need only this score."""
 NOTHING = 1.5
 """A peak below this is no more than chance. A term that stands on one page alone gives about 1.7."""
 
@@ -68,10 +72,13 @@ def _bar(scores: Floats, peak: float, tokens: int) -> float:
 
     It rises with the strength of the best match and with the score that any page gets by chance.
     It falls with the length of the text, in which the best match is the likelier to be a false one.
+    The runners-up of a clear match cost little and may hold a second hop, so a few need only be plausible.
     """
-    chance = np.partition(scores, len(scores) // 2)[len(scores) // 2]
-    length = np.log(np.clip(tokens / 30_000, 0.5, 2))
-    return round(min(0.3 + 0.12 * np.log(max(peak, 0.01) / 8) + 0.2 * float(chance) - 0.06 * length, 0.45), 2)
+    places = len(scores) // 2, len(scores) - 1 - min(len(scores) // 20, RUNNERS_UP)
+    chance, runner_up = np.partition(scores, places).take(places).tolist()
+    length = math.log(min(max(tokens / 30_000, 0.5), 2))
+    bar = round(min(0.3 + 0.12 * math.log(max(peak, 0.01) / 8) + 0.2 * chance - 0.06 * length, 0.45), 2)
+    return min(bar, max(float(runner_up) + 5e-5, PLAUSIBLE))
 
 
 class _Field:

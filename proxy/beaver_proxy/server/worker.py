@@ -2,12 +2,12 @@
 
 import asyncio
 import contextlib
-import os
 from collections.abc import AsyncIterator, Callable
 from typing import TypeVar
 
 from beaver_proxy import policy as policies
 from beaver_proxy.billing import Billing, open_store
+from beaver_proxy.kernel.cores import cores
 from beaver_proxy.kernel.engine import Kernel
 from beaver_proxy.kernel.options import SetupError
 from beaver_proxy.policy import Policy, PolicyError, loader
@@ -48,7 +48,7 @@ class Worker:
         self.metrics = Metrics()
         self.kernel = Kernel(policy.models)
         body.warm()
-        self.queue = FairQueue(max(1, _cores() // launch.workers), 0)
+        self.queue = FairQueue(max(1, cores() // launch.workers), 0)
         self.memory, self.shadow_memory = Allowance(0), Allowance(0)
         self.sentences = Sentences()
         self.background: set[asyncio.Task[None]] = set()
@@ -145,7 +145,3 @@ class Worker:
             return loader.read(self.launch.path)
         except PolicyError:
             return None
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from beaver_proxy.server.errors import Refusal
 from beaver_proxy.server.provider.request import Refused, arguments
 
 if TYPE_CHECKING:
@@ -83,13 +84,13 @@ class Provider:
             head = [await anext(result)] if request.get("stream") and not wire.used else []
         except Exception as error:  # litellm raises bare exceptions too; each becomes the caller's reply
             await wire.release()
-            status, fault = _fault(error, wire)
-            return _json(status, {"error": fault}, wire)
+            refusal = _refusal(error, wire)
+            return _json(refusal.status, refusal.body(api), wire)
         except BaseException:
             await wire.release()
             raise
         if not request.get("stream"):
-            return _json(200, _plain(result), wire)
+            return _json(200, msgspec.json.encode(_plain(result)), wire)
         headers = [("content-type", "text/event-stream"), ("cache-control", "no-cache"), *wire.headers()]
         return Reply(200, headers, _events(str(api), head, result, wire), wire)
 
@@ -147,9 +148,9 @@ def _plain(model: Any) -> dict[str, Any]:
     return fields
 
 
-def _json(status: int, content: object, wire: "Wire") -> Reply:
+def _json(status: int, content: bytes, wire: "Wire") -> Reply:
     async def body() -> AsyncGenerator[bytes]:
-        yield msgspec.json.encode(content)
+        yield content
 
     return Reply(status, [("content-type", "application/json"), *wire.headers()], body(), wire)
 
@@ -170,21 +171,18 @@ async def _events(api: str, head: list[Any], stream: Any, wire: "Wire") -> Async
         if api != "responses":
             yield b"data: [DONE]\n\n"
     except Exception as error:  # as in `send`
-        _, fault = _fault(error, wire)
-        outer = fault | {"type": "error", "sequence_number": sent} if api == "responses" else {}
-        yield _event(outer | {"error": fault})
+        yield _refusal(error, wire).event(api, sent)
     finally:
         await wire.release()
 
 
-def _fault(error: Exception, wire: "Wire") -> tuple[int, dict[str, Any]]:
+def _refusal(error: Exception, wire: "Wire") -> Refusal:
     """The provider's own status where it refused; otherwise ours."""
-    if wire.refusal is not None:
-        status = wire.refusal.status_code
-    elif isinstance(error, Refused) or not wire.used:
-        status = 400
-    else:
-        status = 504 if isinstance(error, _litellm().Timeout) else 502
-    kind = "invalid_request_error" if status == 400 else "upstream_error"
     message = str(error).partition("\nTraceback")[0]
-    return status, {"message": message, "type": kind, "param": None, "code": None}
+    if wire.refusal is not None:
+        return Refusal(wire.refusal.status_code, "upstream-refused", message)
+    if isinstance(error, Refused) or not wire.used:
+        return Refusal(400, "bad-request", message)
+    if isinstance(error, _litellm().Timeout):
+        return Refusal(504, "upstream-timeout", message)
+    return Refusal(502, "upstream-failed", message)

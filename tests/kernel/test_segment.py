@@ -69,14 +69,14 @@ def test_a_record_too_large_is_cut_between_fields_and_keeps_its_first(keep):
 
 
 @pytest.mark.parametrize("delimiter", ",;\t|")
-@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 def test_a_row_comes_whole_with_its_header(keep, delimiter, ending):
     def row(*cells):
         out = io.StringIO()
         csv.writer(out, delimiter=delimiter, lineterminator=ending).writerow(cells)
         return out.getvalue()
 
-    joint = " " if delimiter == "|" else "\n"
+    joint = " " if delimiter == "|" else ending[-1]
     rows = [row(p["id"], p["name"], p["note"].replace(". ", f".{joint}")) for p in people()]
     kept = keep(prose(20) + row("id", "name", "note") + "".join(rows), "What is the note of person171?")
     assert row("id", "name", "note") in kept
@@ -180,6 +180,16 @@ def test_part_of_a_long_turn_brings_its_speaker(keep):
         "<example>\n<text>{text}</text>\n<label>{label}</label>\n</example>\n",
         "### Example {n}\n{text}\n\nLabel: {label}\n\n",
         "{text} -> {label}\n",
+        '"{text}" => "{label}"\n',
+        "{text} → {label}\n",
+        '{{"text": "{text}", "label": "{label}"}}\n',
+        '{{"label": "{label}", "text": "{text}", "id": {n}, "split": "train"}}\n',
+        "{{'input': '{text}', 'output': '{label}'}},\n",
+        "{text}\t{label}\n",
+        "{label}\t{text}\n",
+        '{n},"{text}",{label}\n',
+        '"{text}";{label}\n',
+        "| {text} | {label} |\n",
     ],
 )
 def test_examples_are_whole_and_every_label_is_shown(keep, form):
@@ -252,7 +262,7 @@ def test_a_note_among_records_is_kept_whatever_its_words(keep):
     assert note in keep(text, "How much is INV-4061 with tax?")
 
 
-@pytest.mark.parametrize("joint", " ;\r")
+@pytest.mark.parametrize("joint", " ;")
 def test_dense_text_without_line_ends_still_fits_a_small_budget(keep, joint):
     assert "INV-4061" in keep(joint.join(invoices()), "Has INV-4061 been paid?", 200)
 

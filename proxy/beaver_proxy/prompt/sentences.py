@@ -10,9 +10,9 @@ _CONTAINERS = r"(?:context|documents?|docs?|sources?|text|article|passages?|tran
 _ASK_TAGS = r"(?:(?:user_)?(?:question|query|request|message)|task|feedback)"
 # One class of first characters lets the search skip the rest of the text at speed.
 _BOUNDARY = re.compile(
-    rf"""[\n.!?؟।。！？<}}\]QAก-๛](?:
-      (?<=\n)\s*
-    | (?<=\.)(?<!\b[A-Z]\.)(?<!\b[DMS][rst]\.)(?<!\bMrs\.)(?<!\bvs\.)(?<!\.[a-z]\.)(?<!\n\d\.)["'”’)]*\s+
+    rf"""[\r\n.!?؟।。！？<}}\]QAก-๛](?:
+      (?<=[\r\n])\s*
+    | (?<=\.)(?<!\b[A-Z]\.)(?<!\b[DMS][rst]\.)(?<!\bMrs\.)(?<!\bvs\.)(?<!\.[a-z]\.)(?<![\r\n]\d\.)["'”’)]*\s+
     | (?<=[!?؟।])["'”’)]*\s+
     | (?<=[。！？])[”」』）]*\s*
     | (?<=<)/{_CONTAINERS}>\s*
@@ -113,7 +113,7 @@ def sentences(text: str, start: int, end: int) -> list[Sentence]:
     found = []
     gap = PARAGRAPH if start == 0 else 0
     for boundary in (*_BOUNDARY.finditer(text, start, end), None):
-        space = boundary[0] if boundary else ""
+        space = boundary[0].replace("\r\n", " \n").replace("\r", "\n") if boundary else ""
         stop = end if not boundary else boundary.end() if boundary["label"] is None else boundary.start()
         if "\n" in space:
             stop -= len(space) - space.rindex("\n") - 1

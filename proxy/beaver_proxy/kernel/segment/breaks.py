@@ -12,7 +12,7 @@ from beaver_proxy.kernel.segment.blocks import (
     skip_blanks,
     with_line_end,
 )
-from beaver_proxy.kernel.segment.lines import is_wrapped
+from beaver_proxy.kernel.segment.lines import is_wrapped, with_line_feeds
 
 NONE, WEAK, SENTENCE, PARAGRAPH = range(4)
 
@@ -194,9 +194,13 @@ def _abbreviates(data: Bytes, line: int, dot: int) -> bool:
     return dot - word == 1 or b.among(b.first_word(data, word, dot), _ABBREVIATIONS)
 
 
-@compiled
 def sentence_starts(data: Bytes, offsets: Ints, starts: Ints, ends: Ints, wanted: Mask) -> tuple[Ints, Ints]:
     """Where each sentence starts (then the total), and its text. A text not wanted is one sentence."""
+    return _sentence_starts(with_line_feeds(data), offsets, starts, ends, wanted)
+
+
+@compiled
+def _sentence_starts(data: Bytes, offsets: Ints, starts: Ints, ends: Ints, wanted: Mask) -> tuple[Ints, Ints]:
     found = np.empty((2, len(offsets) + len(starts) + 1), np.int32)
     cuts, count = np.empty((len(offsets) + 1, 2), np.int32), 0
     for text in range(len(starts)):

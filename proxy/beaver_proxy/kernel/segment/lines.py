@@ -3,7 +3,7 @@
 import numpy as np
 
 from beaver_proxy.kernel.arrays import Bytes, Ints, compiled, find_byte, inlined
-from beaver_proxy.kernel.segment.blocks import COMMA, NEWLINE, byte_set, is_blank, is_letter, is_lower
+from beaver_proxy.kernel.segment.blocks import COMMA, NEWLINE, RETURN, byte_set, is_blank, is_letter, is_lower
 
 # Columns. FIRST and LAST bound the line's ink; NEXT is where the next line starts, or the text ends.
 BEGIN, FIRST, LAST, NEXT, BEFORE = range(5)
@@ -11,6 +11,21 @@ BEGIN, FIRST, LAST, NEXT, BEFORE = range(5)
 LINE, BLANK, EDGE = range(3)
 
 _CONTINUES = byte_set(b",([\\")
+
+
+def with_line_feeds(data: Bytes) -> Bytes:
+    """The text with a line feed for each lone carriage return, so that detectors know one line end."""
+    if not _has_lone_return(data):
+        return data
+    return np.frombuffer(data.tobytes().replace(b"\r\n", b" \n").replace(b"\r", b"\n"), np.uint8)
+
+
+@compiled
+def _has_lone_return(data: Bytes) -> bool:
+    at = find_byte(data, 0, len(data), RETURN)
+    while at + 1 < len(data) and data[at + 1] == NEWLINE:
+        at = find_byte(data, at + 2, len(data), RETURN)
+    return at < len(data)
 
 
 @compiled

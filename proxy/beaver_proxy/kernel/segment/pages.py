@@ -12,7 +12,7 @@ from beaver_proxy.kernel.segment.brackets import find_json
 from beaver_proxy.kernel.segment.breaks import PARAGRAPH, split, token_at
 from beaver_proxy.kernel.segment.code import find_fences, find_scopes
 from beaver_proxy.kernel.segment.headings import find_sections
-from beaver_proxy.kernel.segment.lines import find_lines
+from beaver_proxy.kernel.segment.lines import find_lines, with_line_feeds
 from beaver_proxy.kernel.segment.rows import find_listings, find_rows
 from beaver_proxy.kernel.segment.tags import find_elements
 from beaver_proxy.kernel.segment.turns import find_turns
@@ -68,7 +68,7 @@ class Pages(NamedTuple):
 
 def paginate(document: Document, turns: Ints, largest: int) -> Pages:
     """Pages that follow the text. A record of up to `largest` tokens is never split."""
-    data, starts, ends = document.data, document.starts, document.ends
+    data, starts, ends = with_line_feeds(document.data), document.starts, document.ends
     lines = find_lines(data, starts, ends)
     fences, fenced = find_fences(data, lines)
     blocks = np.concatenate(

@@ -121,7 +121,7 @@ def _has_digit(data: Bytes, lines: Ints, line: int) -> bool:
 @helper
 def _delimiter(data: Bytes, first: int, last: int) -> tuple[int, int]:
     """What parts the cells of this line if it is a header, and how often. Commas in prose part nothing."""
-    if data[last - 1] in (b.DOT, _SEMICOLON, b.COLON) or last - first > 20_000:
+    if data[last - 1] in (_SEMICOLON, b.COLON) or last - first > 20_000:
         return 0, 0
     for delimiter in _DELIMITERS:
         count = 0
@@ -129,15 +129,24 @@ def _delimiter(data: Bytes, first: int, last: int) -> tuple[int, int]:
             count += data[at] == delimiter
         if not count:
             continue
-        count = spaces = 0
+        count = spaces = tight = 0
         quoted = False
         for at in range(first, last):
             quoted ^= data[at] == b.QUOTE and delimiter != _PIPE
-            count += data[at] == delimiter and not quoted
+            if data[at] == delimiter and not quoted:
+                count += 1
+                tight += at + 1 < last and _opens_cell(data[at - 1], data[at + 1])
             spaces += data[at] == b.SPACE
-        if count and (delimiter in (b.TAB, _PIPE) or (spaces <= 2 * count + 1 and data[last - 1] != b.COMMA)):
+        terse = delimiter == _PIPE or (spaces <= 2 * count + 1 and data[last - 1] != b.COMMA)
+        if count and (delimiter == b.TAB or tight == count or (terse and data[last - 1] != b.DOT)):
             return int(delimiter), count
     return 0, 0
+
+
+@helper
+def _opens_cell(before: int, after: int) -> bool:
+    """Whether a delimiter between these bytes can be neither prose nor part of a number."""
+    return b.SPACE < after < 128 and not (is_digit(before) and is_digit(after))
 
 
 @helper

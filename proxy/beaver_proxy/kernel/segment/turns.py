@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Bytes, Ints, compiled, helper
+from beaver_proxy.kernel.arrays import Bytes, Ints, compiled, helper, inlined
 from beaver_proxy.kernel.segment import blocks as b
 from beaver_proxy.kernel.segment.blocks import Block, as_array, no_blocks
 from beaver_proxy.kernel.segment.lines import BEFORE, BEGIN, EDGE, FIRST, LAST, LINE, NEXT, width
@@ -19,6 +19,7 @@ _PROMPTS = b.keywords("q question input problem example text review sentence tas
 _ORDERS = b.keywords("rule policy guideline constraint requirement directive do always never")
 _NOT_IN_LABELS = b.byte_set(b'"=;!?{}<>')
 _DASH, _EQUALS, _LESS, _GREATER, _SLASH = b"-=<>/"
+_ARROW = tuple("→".encode())
 
 
 @compiled
@@ -49,7 +50,7 @@ def answer_of(data: Bytes, start: int, end: int) -> int:
         byte = data[at]
         if byte == _SLASH and data[at - 1] == _LESS:  # what was read is a closing tag
             answer, said = 1, False
-        elif said and (byte in (b.COLON, _GREATER) or byte < b.SPACE):
+        elif said and (byte in (b.COLON, _GREATER) or byte < b.SPACE or _ends_arrow(data, at)):
             return answer
         elif b.is_letter(byte) or b.is_digit(byte):
             answer, said = mix(answer, byte), True
@@ -81,9 +82,15 @@ def _has_arrow(data: Bytes, lines: Ints, line: int) -> bool:
     """Whether the line is of the form `input -> short answer`."""
     last = lines[line, LAST]
     for at in range(max(lines[line, FIRST] + 2, last - _SHORT_ANSWER), last - 2):
-        if data[at] == _GREATER and data[at - 1] in (_DASH, _EQUALS) and data[at - 2] == b.SPACE:
+        typed = data[at] == _GREATER and data[at - 1] in (_DASH, _EQUALS) and data[at - 2] == b.SPACE
+        if typed or _ends_arrow(data, at):
             return data[last - 1] not in (b.COLON, b.COMMA, ord("{"), ord(";"))
     return False
+
+
+@inlined
+def _ends_arrow(data: Bytes, at: int) -> bool:
+    return bool(data[at] == _ARROW[2] and data[at - 1] == _ARROW[1] and data[at - 2] == _ARROW[0])
 
 
 @compiled

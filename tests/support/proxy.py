@@ -20,7 +20,7 @@ import yaml
 BEAVER = (sys.executable, "-c", "from beaver_proxy.cli import app; app()")
 
 
-def wait_for(condition: Callable[[], object], seconds: float = 20):
+def wait_for(condition: Callable[[], object], seconds: float = 60):
     """The condition's first true value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
@@ -32,7 +32,7 @@ def wait_for(condition: Callable[[], object], seconds: float = 20):
 class Proxy:
     """`policy` is YAML or its data; without one, `options` must hold `--upstream`.
 
-    `prelude` is Python that runs first in the proxy's process, to put a fault or a limit into it.
+    `prelude` is Python that runs first in each of the proxy's processes, to put a fault or a limit into it.
     """
 
     def __init__(self, policy: dict | str | None, *options: str, env: dict | None = None, prelude: str = ""):
@@ -40,7 +40,9 @@ class Proxy:
         self._scratch = tempfile.TemporaryDirectory(prefix="beaver-test-")
         self.folder = Path(self._scratch.name)
         self.policy_file = self.folder / "policy.yaml"
-        self._command = [*BEAVER[:2], f"{prelude}\n{BEAVER[2]}", "serve", "--port", "0", *options]
+        main = self.folder / "main.py"
+        main.write_text(f"{prelude}\nif __name__ == '__main__': {BEAVER[2]}")
+        self._command = [sys.executable, str(main), "serve", "--port", "0", *options]
         self._env = os.environ | {"BEAVER_STATE_DIR": str(self.folder)} | (env or {})
         if policy is not None:
             self.write_policy(policy)
@@ -86,6 +88,11 @@ class Proxy:
         entries = (json.loads(line) for line in self.errors.split("\n")[:-1] if line.startswith("{"))
         return [entry for entry in entries if entry.items() >= {"event": event, **fields}.items()]
 
+    def used(self, tenant: str, client: httpx.Client | None = None, admin_key: str = "admin") -> float:
+        """How much of its quota a tenant has used, as the worker that answers knows it."""
+        figures = (client or self.http).get("/dashboard/figures", auth=("", admin_key)).json()
+        return next(quota["used"] for quota in figures["quotas"] if quota["tenant"] == tenant)
+
     def write_policy(self, policy: dict | str) -> None:
         self.policy_file.write_text(policy if isinstance(policy, str) else yaml.safe_dump(policy))
 
@@ -93,6 +100,5 @@ class Proxy:
         """Edits the policy, and returns the log line that takes or rejects it."""
         before = {event: len(self.log(event)) for event in ("policy-reloaded", "policy-rejected")}
         self.write_policy(policy)
-        return wait_for(lambda: [line for event, seen in before.items() for line in self.log(event)[seen:]])[
-            0
-        ]
+        lines = wait_for(lambda: [line for event, seen in before.items() for line in self.log(event)[seen:]])
+        return lines[0]

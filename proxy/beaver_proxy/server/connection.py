@@ -5,6 +5,7 @@ It also limits the time and size of a request's head, and reads on past offers t
 """
 
 import asyncio
+from collections.abc import Callable
 from typing import Any
 
 import httptools
@@ -23,6 +24,7 @@ class Connection(HttpToolsProtocol):
     task: asyncio.Task[Any] | None = None
     """The request to cancel if the client leaves."""
     lost = False
+    on_lost: Callable[[], None] | None = None
     _head_size: int | None = None
     """The bytes received since a request's head began; None once it is whole."""
     _deadline: asyncio.TimerHandle | None = None
@@ -44,6 +46,8 @@ class Connection(HttpToolsProtocol):
         for pending in (self.task, self._deadline, self._stall, self.timeout_keep_alive_task):
             if pending is not None:
                 pending.cancel()
+        if self.on_lost is not None:
+            self.on_lost()
 
     def data_received(self, data: bytes) -> None:
         self._unset_keepalive_if_required()

@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING
 
 import uvicorn
 from uvicorn.config import STARTUP_FAILURE
-from uvicorn.supervisors import Multiprocess
+from uvicorn.supervisors.multiprocess import Multiprocess, Process
 
 from beaver_proxy.billing import StoreError
 from beaver_proxy.kernel.options import SetupError
@@ -30,6 +30,7 @@ from beaver_proxy.server.launch import Launch
 from beaver_proxy.server.log import Log
 from beaver_proxy.server.memory import unmap_compiler
 from beaver_proxy.server.metrics import shared_between_workers
+from beaver_proxy.server.spread import SeatedServer, Tally
 
 if TYPE_CHECKING:
     from beaver_proxy.server.app import App
@@ -77,16 +78,15 @@ def run(launch: Launch, listener: socket.socket, on_ready: Callable[[], None]) -
         server_header=False,
         date_header=False,
     )
-    # libuv accepts one connection from each descriptor in a turn of its loop. Under a flood turns are long,
-    # and newcomers would wait for seconds. With several workers, a large batch would load them unevenly.
-    sockets = [listener, *(listener.dup() for _ in range(31 if launch.workers == 1 else 3))]
     if launch.workers == 1:
         server = _Server(config, on_ready)
         with contextlib.suppress(KeyboardInterrupt):
-            server.run(sockets)
+            # libuv accepts one connection from each descriptor in a turn of its loop. Under a flood turns are
+            # long, and newcomers would wait for seconds.
+            server.run([listener, *(listener.dup() for _ in range(31))])
         return server.started
     with shared_between_workers():
-        supervisor = _Supervisor(config, sockets, on_ready)
+        supervisor = _Supervisor(config, [listener], on_ready)
         supervisor.run()
     return all(process.exitcode != STARTUP_FAILURE for process in supervisor.processes)
 
@@ -107,17 +107,31 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
+class _Process(Process):
+    def __init__(self, config: uvicorn.Config, sockets: list[socket.socket], tally: Tally, seat: int) -> None:
+        super().__init__(config, sockets)
+        self._tally, self._seat = tally, seat
+
+    def target(self, sockets: list[socket.socket] | None = None) -> None:
+        self._server = SeatedServer(self.config, self._tally, self._seat)
+        super().target(sockets)
+
+
 class _Supervisor(Multiprocess):
     def __init__(
         self, config: uvicorn.Config, sockets: list[socket.socket], on_ready: Callable[[], None]
     ) -> None:
         super().__init__(config, sockets)
         self._on_ready: Callable[[], None] | None = on_ready
+        self._tally = Tally(config.workers)
+
+    def init_processes(self) -> None:
+        self.processes = [self._start(seat) for seat in range(self.processes_num)]
 
     def keep_subprocess_alive(self) -> None:
         # A ping to a worker that is failing to start would wait out the whole health check.
         if self._on_ready is None or any(process.exitcode is not None for process in self.processes):
-            super().keep_subprocess_alive()
+            self._replace_the_dead()
         elif all(process.is_ready(timeout=1) for process in self.processes):
             self._on_ready()
             self._on_ready = None
@@ -128,6 +142,23 @@ class _Supervisor(Multiprocess):
         for listener in self.sockets:  # or, while the workers drain, new connections would wait for nobody
             listener.close()
         super().terminate_all()
+
+    def _start(self, seat: int) -> Process:
+        self._tally.vacate(seat)
+        process = _Process(self.config, self.sockets, self._tally, seat)
+        process.start()
+        return process
+
+    def _replace_the_dead(self) -> None:
+        for seat, process in enumerate(self.processes[: self.config.workers]):
+            if self.should_exit.is_set() or process.is_alive(self.config.timeout_worker_healthcheck):
+                continue
+            process.kill()
+            process.join()
+            if process.exitcode == STARTUP_FAILURE:
+                self.should_exit.set()
+            else:
+                self.processes[seat] = self._start(seat)
 
 
 def _hold_off_newcomers(listener: socket.socket) -> None:

@@ -10,3 +10,17 @@ def kernel():
     from beaver_proxy.kernel.engine import Kernel
 
     return Kernel()
+
+
+@pytest.fixture(scope="session")
+def shared_upstream():
+    from tests.support.upstream import RecordingUpstream
+
+    with RecordingUpstream() as upstream:
+        yield upstream
+
+
+@pytest.fixture
+def upstream(shared_upstream):
+    shared_upstream.reset()
+    return shared_upstream

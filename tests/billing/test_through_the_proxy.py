@@ -1,24 +1,26 @@
+import asyncio
 import gzip
 import json
-import time
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import httpx
 import openai
 import pytest
 from aiohttp import web
 
+from beaver_proxy.billing import Billing, open_store
+from beaver_proxy.billing.records import DAY
 from tests.support import apis
 from tests.support.apis import every_api, streamed_or_not
 from tests.support.proxy import Proxy, wait_for
-from tests.support.upstream import RecordingUpstream, send_events
+from tests.support.upstream import send_events
 
 ONE_REQUEST = apis.PROMPT_TOKENS + apis.OUTPUT_TOKENS
 
 
 def policy(upstream, **more):
-    limited = {"keys": ["limited"], "quota": {"tokens_per_day": 5 * ONE_REQUEST}}
-    watched = {"keys": ["watched"], "budget": "30%", "quota": {"tokens_per_day": 10**9}}
+    limited = {"keys": ["limited"], "quota": {"tokens_per_month": 5 * ONE_REQUEST}}
+    watched = {"keys": ["watched"], "budget": "30%", "quota": {"tokens_per_month": 10**9}}
     return {
         "upstreams": {"default": {"url": upstream.url}},
         "admin_key": "admin",
@@ -33,29 +35,12 @@ def policy(upstream, **more):
 
 
 def post(proxy, key, api="chat", context="", **fields):
-    """On a new connection, which any worker may take."""
-    headers = {"authorization": f"Bearer {key}", "connection": "close"}
+    headers = {"authorization": f"Bearer {key}"}
     return proxy.http.post(apis.PATHS[api], json=apis.request(api, context, **fields), headers=headers)
 
 
 def figures(proxy):
     return proxy.http.get("/dashboard/figures", auth=("", "admin")).json()
-
-
-def used(proxy, tenant):
-    return next(quota["used"] for quota in figures(proxy)["quotas"] if quota["tenant"] == tenant)
-
-
-@pytest.fixture(scope="module")
-def shared_upstream():
-    with RecordingUpstream() as upstream:
-        yield upstream
-
-
-@pytest.fixture
-def upstream(shared_upstream):
-    shared_upstream.reset()
-    return shared_upstream
 
 
 @pytest.fixture(scope="module")
@@ -67,9 +52,9 @@ def proxy(shared_upstream):
 @every_api
 @streamed_or_not
 def test_reported_usage_is_counted(proxy, upstream, api, stream):
-    before = used(proxy, "watched")
+    before = proxy.used("watched")
     assert post(proxy, "watched", api, stream=stream).is_success
-    assert used(proxy, "watched") - before == ONE_REQUEST
+    assert proxy.used("watched") - before == ONE_REQUEST
 
 
 def test_a_compressed_reply_is_counted(proxy, upstream):
@@ -77,27 +62,27 @@ def test_a_compressed_reply_is_counted(proxy, upstream):
         body = gzip.compress(json.dumps(apis.reply("chat")).encode())
         return web.Response(body=body, content_type="application/json", headers={"content-encoding": "gzip"})
 
-    upstream.script, before = script, used(proxy, "watched")
+    upstream.script, before = script, proxy.used("watched")
     assert post(proxy, "watched").json() == apis.reply("chat")
-    assert used(proxy, "watched") - before == ONE_REQUEST
+    assert proxy.used("watched") - before == ONE_REQUEST
 
 
 def test_a_dropped_stream_is_counted(proxy, upstream):
     *words, _, _ = apis.events("chat", ("word",) * 500)
     upstream.script = lambda request: send_events(request, [b"".join(words), b": never sent\n\n"], pause=30)
-    before, request = used(proxy, "watched"), apis.request("chat", stream=True)
+    before, request = proxy.used("watched"), apis.request("chat", stream=True)
     with proxy.http.stream(
         "POST", apis.PATHS["chat"], json=request, headers={"x-api-key": "watched"}
     ) as reply:
         assert next(line for line in reply.iter_lines() if '"stop"' in line)
-    wait_for(lambda: used(proxy, "watched") - before > 500)
+    wait_for(lambda: proxy.used("watched") - before > 500)
 
 
 def test_the_sdk_does_not_retry_beyond_the_quota(proxy, upstream):
     create = openai.OpenAI(base_url=proxy.base_url, api_key="limited").chat.completions.create
     for _ in range(5):
         create(**apis.request("chat"))
-    with pytest.raises(openai.RateLimitError, match=r"tokens_per_day: 535\). It resets at 20"):
+    with pytest.raises(openai.RateLimitError, match=r"tokens_per_month: 535\). It resets at 20"):
         create(**apis.request("chat"))
     assert figures(proxy)["by"]["decision"]["quota"]["requests"] == 1
     assert post(proxy, "watched").is_success
@@ -125,18 +110,30 @@ def test_shadow_reports_what_it_would_have_saved(proxy, upstream):
 
 
 def test_workers_share_one_quota(upstream):
-    with Proxy(policy(upstream), "--workers", "2") as proxy, ThreadPoolExecutor(4) as pool:
-        statuses = list(pool.map(lambda _: post(proxy, "limited").status_code, range(40)))
-    assert 5 <= statuses.count(200) <= 5 + 4
-    assert set(statuses) == {200, 429}
+    def spend(client):
+        key = {"authorization": "Bearer limited"}
+        return client.post(apis.PATHS["chat"], json=apis.request("chat"), headers=key).status_code
+
+    proxy = Proxy(policy(upstream), "--workers", "2")
+    with proxy, httpx.Client(base_url=proxy.url, timeout=60, trust_env=False) as second:
+        clients = proxy.http, second  # each keeps a connection, so they have a worker each
+        for sent in range(1, 6):
+            assert spend(clients[sent % 2]) == 200
+            wait_for(lambda due=sent * ONE_REQUEST: {proxy.used("limited", c) for c in clients} == {due})
+        assert [spend(client) for client in clients] == [429, 429]
 
 
 def test_counts_outlive_kill_9(upstream, tmp_path):
+    def stored_requests():
+        """Not from the dashboard, which would have them written."""
+        return asyncio.run(Billing(store).totals(DAY, 2)).total.get("requests")
+
+    store = open_store(str(tmp_path / "state.db"))
     lasting = policy(upstream, store=str(tmp_path / "state.db"))
-    with Proxy(lasting) as proxy:
+    with closing(store), Proxy(lasting) as proxy:
         for key in ["limited"] * 5 + ["shadowed"]:
             post(proxy, key)
-        time.sleep(1)
+        wait_for(lambda: stored_requests() == 6)
         proxy.process.kill()
         proxy.process.wait()
         with pytest.raises(httpx.TransportError):

@@ -16,21 +16,32 @@ DOCUMENT = text(30_000, "document")
 QUOTA = Quota(tokens_per_day=1000)
 
 
+class Watched(Billing):
+    """Keeps track of the ledger's work in the background."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self._work = []
+
+    def in_thread(self, work, *arguments):
+        self._work.append(super().in_thread(work, *arguments))
+        return self._work[-1]
+
+    async def settled(self):
+        while self._work:
+            await asyncio.wait([self._work.pop()])
+
+
 @pytest.fixture
 async def billing():
     clock = Clock()
-    billing = Billing(SqliteStore(clock=clock), PRICES, clock)
+    billing = Watched(SqliteStore(clock=clock), PRICES, clock)
     async with billing.running():
         yield billing
 
 
 async def used(billing):
     return (await billing.standings(CALL.tenant, QUOTA))[0].used
-
-
-async def settled():
-    """Waits for the ledger's work in the background."""
-    await asyncio.sleep(0.1)
 
 
 async def test_savings_are_against_going_direct_with_its_cache(billing):
@@ -76,7 +87,7 @@ async def test_a_failed_request_costs_nothing_and_its_retry_is_cut(billing):
     failed = await serve(billing, "{}", ask(DOCUMENT, 1, 0.6), quota=QUOTA, status=429)
     assert failed.figures == Figures(requests=1)
     assert await used(billing) == 0
-    await settled()
+    await billing.settled()
     assert (await serve(billing, reply(1), ask(DOCUMENT, 2, 0.6))).decision == "compressed"
 
 
@@ -84,7 +95,8 @@ async def test_a_client_that_leaves_while_the_ledger_decides_leaves_no_trace(bil
     choosing = asyncio.create_task(billing.open(CALL, 0).choose(ask(DOCUMENT, 1, 0.6), "safe"))
     await asyncio.sleep(0)
     choosing.cancel()
-    await settled()
+    await asyncio.wait([choosing])
+    await billing.settled()
     assert (await serve(billing, reply(1), ask(DOCUMENT, 2, 0.6))).decision == "compressed"
 
 

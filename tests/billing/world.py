@@ -3,7 +3,6 @@
 import json
 import random
 import shutil
-import socket
 import subprocess
 from dataclasses import dataclass, replace
 
@@ -16,6 +15,7 @@ from beaver_proxy.billing.store import SqliteStore
 from beaver_proxy.evaluate.simulation import Provider
 from beaver_proxy.plan import Plan, Version
 from beaver_proxy.policy import Price
+from tests.support.programs import free_ports
 
 CALL = Call("acme", "default", "default", "model", b"sk-secret", "chat")
 PRICES = {"model": Price(input=1, output=4, cache_read=0.1)}
@@ -115,8 +115,7 @@ class RedisServer:
         self._program = shutil.which("redis-server") or shutil.which("valkey-server")
         if not self._program:
             pytest.skip("needs redis-server or valkey-server")
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
+        (self.port,) = free_ports(1)
         self.url = f"redis://127.0.0.1:{self.port}"
         self._folder = folder
 

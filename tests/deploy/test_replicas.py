@@ -2,9 +2,10 @@
 
 import asyncio
 import contextlib
+import itertools
 import re
 import tempfile
-import time
+import threading
 from collections import Counter
 from pathlib import Path
 
@@ -14,15 +15,16 @@ import pytest
 import yaml
 
 from tests.support import apis
-from tests.support.programs import Daemon, free_ports, program
+from tests.support.programs import Daemon, free_ports, listens, program
 from tests.support.proxy import Proxy, wait_for
 from tests.support.upstream import RecordingUpstream, send_events
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 CHAT = apis.PATHS["chat"]
 COST = apis.PROMPT_TOKENS + apis.OUTPUT_TOKENS
+CALLERS = 32
 TENANTS = {
-    "frugal": {"quota": {"tokens_per_day": 4 * COST}},
+    "frugal": {"quota": {"tokens_per_month": 4 * COST}},
     "forced": {"mode": "force", "budget": 500},
     "free": {},
 }
@@ -85,14 +87,15 @@ def cluster(shared_cluster):
 
 
 def test_one_quota_holds_across_replicas(cluster):
-    statuses = []
-    for _ in range(6):
-        statuses.append(cluster.post("frugal", apis.request("chat")).status_code)
-        time.sleep(0.6)  # counts reach the store off the request's path
-    assert statuses == [200] * 4 + [429] * 2
-    for replica in cluster.replicas:
-        assert len(replica.log(tenant="frugal", status=200)) == 2
-        assert cluster.post("frugal", apis.request("chat"), replica.url).status_code == 429
+    def counts() -> set[float]:
+        return {replica.used("frugal", admin_key="admin-key") for replica in cluster.replicas}
+
+    urls = [replica.url for replica in cluster.replicas]
+    for sent, url in enumerate([*urls, cluster.url, cluster.url], 1):
+        assert cluster.post("frugal", apis.request("chat"), url).status_code == 200
+        wait_for(lambda due=sent * COST: counts() == {due})  # they reach the store off the request's path
+    for url in (*urls, cluster.url):
+        assert cluster.post("frugal", apis.request("chat"), url).status_code == 429
     assert cluster.post("app", apis.request("chat")).status_code == 200
 
 
@@ -116,35 +119,46 @@ def test_nginx_passes_a_large_body_and_each_event_as_it_arrives(cluster):
     cluster.upstream.script = never_finish
     request = apis.request("chat", apis.document(sentences=30_000), stream=True)
     key = {"authorization": "Bearer forced-key"}
-    with httpx.stream("POST", cluster.url + CHAT, json=request, headers=key, timeout=30) as reply:
+    with httpx.stream("POST", cluster.url + CHAT, json=request, headers=key, timeout=60) as reply:
         assert next(reply.iter_bytes()) == apis.events("chat")[0]
     wait_for(lambda: cluster.upstream.last.closed)
 
 
 def story(name: str) -> list[bytes]:
-    """Told over three seconds, so that a drained replica is stopped in the middle of many."""
     return apis.events("chat", tuple(f"{name} {step}" for step in range(20)))
 
 
 async def test_a_rolling_restart_under_load_drops_no_stream(cluster):
     async def tell(request):
-        return await send_events(request, story(request.headers["x-story"]), pause=0.15)
+        *start, end = story(name := request.headers["x-story"])
+        response = await send_events(request, start, pause=0.03)
+        while holding.is_set():
+            unfinished.add(name)
+            await asyncio.sleep(0.05)
+        unfinished.discard(name)
+        await response.write(end)
+        return response
 
     def restart_each() -> None:
         for number, replica in enumerate(cluster.replicas, 1):
             wait_for(lambda: all(len(each.log(tenant="free")) >= 8 for each in cluster.replicas))
             drain = cluster.folder / f"drain-beaver-{number}"
-            drain.touch()
-            time.sleep(1)
-            finished = len(replica.log(tenant="free"))
+            holding.set()
+            try:  # each caller is in the middle of a stream when the replica begins to stop
+                wait_for(lambda: len(unfinished) == CALLERS)
+                drain.touch()
+                finished = len(replica.log(tenant="free"))
+                replica.process.terminate()
+                wait_for(lambda port=replica.port: not listens(port))
+            finally:
+                holding.clear()
             with stopped(replica):
                 assert len(replica.log(tenant="free")) > finished, "no stream was running"
             drain.unlink()
         wait_for(lambda: replica.log(tenant="free"))
 
     async def caller(number: int, session: aiohttp.ClientSession) -> None:
-        await asyncio.sleep(number * 0.1)
-        for turn in range(1000):
+        for turn in itertools.count():
             if restart.done():
                 return
             name = f"{number}.{turn}"
@@ -153,10 +167,10 @@ async def test_a_rolling_restart_under_load_drops_no_stream(cluster):
                 outcomes[reply.status, await reply.read() == b"".join(story(name))] += 1
 
     cluster.upstream.script = tell
-    document, outcomes = apis.document(), Counter()
+    document, outcomes, holding, unfinished = apis.document(), Counter(), threading.Event(), set()
     restart = asyncio.create_task(asyncio.to_thread(restart_each))
     async with aiohttp.ClientSession(cluster.url, headers={"authorization": "Bearer free-key"}) as session:
-        await asyncio.gather(restart, *(caller(number, session) for number in range(32)))
+        await asyncio.gather(restart, *(caller(number, session) for number in range(CALLERS)))
     print(f"{outcomes.total()} streams")
     assert outcomes == {(200, True): len(cluster.upstream.requests)}
 

@@ -1,18 +1,18 @@
-"""Three proxies serve most tests, all in front of one recording upstream."""
+"""A few proxies serve most tests, all in front of one recording upstream."""
 
 import socket
 
 import pytest
 
 from tests.support.proxy import Proxy
-from tests.support.upstream import RecordingUpstream
 
 MEMORY_CAP = 1536 << 20
 
-# Words in a question make the kernel fail as it can in the field, or take its time.
+# Words in a question make the kernel fail as it can in the field, or wait for as long as `held` says.
 TROUBLE = f"""
-import resource, time
+import os, resource, time
 from beaver_proxy.kernel.engine import Kernel
+from beaver_proxy.server.queue import FairQueue
 
 resource.setrlimit(resource.RLIMIT_DATA, ({MEMORY_CAP}, {MEMORY_CAP}))
 
@@ -25,26 +25,17 @@ def cut(self, document, job, cut=Kernel.cut):
             raise error(job.question)
     if "slowly" in job.question:
         print("cutting", job.question, flush=True)
-        time.sleep(1)
+        while os.path.exists(os.environ["BEAVER_STATE_DIR"] + "/held"):
+            time.sleep(0.01)
     return cut(self, document, job)
 
-Kernel.cut = cut
+async def wait(self, caller, size, wait=FairQueue._wait):
+    print("queued", caller, flush=True)
+    await wait(self, caller, size)
 
-import os
+Kernel.cut, FairQueue._wait = cut, wait
 os.sched_getaffinity = lambda _: {{0}}
 """
-
-
-@pytest.fixture(scope="session")
-def shared_upstream():
-    with RecordingUpstream() as upstream:
-        yield upstream
-
-
-@pytest.fixture
-def upstream(shared_upstream):
-    shared_upstream.reset()
-    return shared_upstream
 
 
 @pytest.fixture(scope="session")
@@ -88,11 +79,34 @@ def gated(shared_upstream):
 @pytest.fixture(scope="session")
 def tight(shared_upstream):
     """Small limits, one compression thread, a cap on memory, and a kernel that can be made to fail."""
-    limits = {"body_size": "2MB", "queue_length": 4, "queue_size": "6MB", "body_timeout": 0.5}
     policy = {
         "upstreams": {"default": {"url": shared_upstream.url}},
         "defaults": {"mode": "force", "budget": 500},
-        "limits": limits | {"upstream_timeout": 0.5},
+        "limits": {"body_size": "2MB", "queue_length": 4, "queue_size": "6MB"},
     }
     with Proxy(policy, prelude=TROUBLE) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def held(tight):
+    """Until this file is removed, `tight` does not finish a cut for a question with the word "slowly"."""
+    (file := tight.folder / "held").touch()
+    yield file
+    file.unlink(missing_ok=True)
+
+
+@pytest.fixture(scope="session")
+def hasty(shared_upstream):
+    """Gives up on a silent upstream at once. No test may need it to wait."""
+    policy = {"upstreams": {"default": {"url": shared_upstream.url}}, "limits": {"upstream_timeout": 0.5}}
+    with Proxy(policy) as proxy:
+        yield proxy
+
+
+@pytest.fixture(scope="session")
+def wary(shared_upstream):
+    """Time limits that a test can outlast, but that a busy machine does not reach."""
+    limits = {"upstream_timeout": 3, "body_timeout": 3}
+    with Proxy({"upstreams": {"default": {"url": shared_upstream.url}}, "limits": limits}) as proxy:
         yield proxy

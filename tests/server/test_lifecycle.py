@@ -94,7 +94,7 @@ def test_stopping_drops_no_stream(upstream, workers):
         with proxy.http.stream("POST", PATHS["chat"], json=request("chat", stream=True)) as reply:
             proxy.process.terminate()
             assert reply.read() == b"".join(sent)
-        proxy.process.wait(20)
+        proxy.process.wait(60)
         assert len(proxy.log(status=200)) == 1
         wait_for(lambda: all(not child.is_running() or child.status() == "zombie" for child in children))
 
@@ -107,7 +107,10 @@ def test_stopping_answers_or_refuses_each_connection_and_resets_none(workers):
             while True:
                 assert status(dial(proxy, "GET /v1/models")) == 200
 
-    with Proxy(None, "--upstream", "echo", "--workers", workers) as proxy, ThreadPoolExecutor(16) as pool:
+    # On a busy machine a caller may take longer than the usual moment between connecting and sending.
+    grace = "import beaver_proxy.server.connection as connection; connection._GRACE = 60"
+    proxy = Proxy(None, "--upstream", "echo", "--workers", workers, prelude=grace)
+    with proxy, ThreadPoolExecutor(16) as pool:
         callers = [pool.submit(call_until_refused) for _ in range(16)]
         wait_for(lambda: proxy.log()[100:])
         proxy.process.terminate()

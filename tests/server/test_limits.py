@@ -7,6 +7,7 @@ import select
 import socket
 import time
 import zlib
+from itertools import islice
 
 import brotli
 import httpx
@@ -89,28 +90,32 @@ def test_a_model_is_read_from_what_is_not_quite_json():
     assert inspect(b'{"t": NaN, "s": "\\ud83d", "model": "m"}', b"", 99, 9).model == "m"
 
 
-@pytest.mark.parametrize("path", [*PATHS.values(), "/v1/files"])
-def test_a_client_that_trickles_its_body(tight, upstream, path):
-    connection = dial(tight, f"POST {path}", content_length=100_000)
-    while not select.select([connection], [], [], 0.3)[0]:
-        connection.sendall(b" ")
-    assert status(connection) == 408
+def test_a_client_that_trickles_its_body(wary, upstream):
+    trickling = [
+        dial(wary, f"POST {path}", content_length=100_000) for path in (*PATHS.values(), "/v1/files")
+    ]
+    while trickling:
+        for connection in select.select(trickling, [], [], 0.3)[0]:
+            trickling.remove(connection)
+            assert status(connection) == 408
+        for connection in trickling:
+            connection.sendall(b" ")
 
 
-def test_a_slow_but_steady_client_is_served(tight, upstream):
+def test_a_slow_but_steady_client_is_served(wary, upstream):
     def steadily():
-        for _ in range(10):
+        for _ in range(40):
             time.sleep(0.1)
             yield b" " * 20_000
 
-    assert tight.http.post(PATHS["chat"], content=steadily()).status_code == 200
+    assert wary.http.post(PATHS["chat"], content=steadily()).status_code == 200
 
 
-@pytest.mark.parametrize("sent", [b"", b"POST /v1/chat/completions HTTP/1.1\r\nhost: loc"])
-def test_a_client_that_stalls_in_its_head_is_dropped(tight, sent):
-    with socket.create_connection(("127.0.0.1", tight.port), timeout=10) as connection:
-        connection.sendall(sent)
-        assert connection.recv(100) == b""
+def test_a_client_that_stalls_in_its_head_is_dropped(wary):
+    silent, stalled = (socket.create_connection(("127.0.0.1", wary.port), timeout=60) for _ in range(2))
+    with silent, stalled:
+        stalled.sendall(b"POST /v1/chat/completions HTTP/1.1\r\nhost: loc")
+        assert silent.recv(100) == stalled.recv(100) == b""
 
 
 def test_endless_headers_are_cut_off(proxy):
@@ -121,36 +126,44 @@ def test_endless_headers_are_cut_off(proxy):
 
 
 def test_bodies_in_memory_are_bounded_and_one_caller_cannot_take_it_all(tight, upstream):
-    held = [dial(tight, CHAT, MEGABYTE, content_length=2 << 20, api_key="hog") for _ in range(2)]
-    assert status(dial(tight, CHAT, content_length=2 << 20, api_key="hog")) == 503
-    assert status(dial(tight, CHAT, request("chat", document()), api_key="other")) == 200
-    assert [status(connection) for connection in held] == [408, 408]
-    assert status(dial(tight, CHAT, MEGABYTE * 2, api_key="hog")) == 200
+    def announce():
+        return dial(tight, CHAT, content_length=2 << 20, expect="100-continue", api_key="hog")
+
+    with announce() as first, announce() as second:
+        assert all(b" 100 " in connection.recv(100) for connection in (first, second))
+        assert status(announce()) == 503
+        assert status(dial(tight, CHAT, request("chat", document()), api_key="other")) == 200
+    wait_for(lambda: status(announce()) == 100)
 
 
-async def test_a_flood_is_shed_and_starves_nobody(tight, upstream):
-    async with httpx.AsyncClient(base_url=tight.url, timeout=30, trust_env=False) as client:
+async def test_a_flood_is_shed_and_starves_nobody(tight, upstream, held):
+    async with httpx.AsyncClient(base_url=tight.url, timeout=60, trust_env=False) as client:
 
         def post(key, *prompt):
             return client.post(PATHS["chat"], json=request("chat", *prompt), headers={"api-key": key})
 
         flood = [asyncio.create_task(post("hog", document(), "Who floods, slowly?")) for _ in range(6)]
-        shed = [await reply for reply, _ in zip(asyncio.as_completed(flood), range(3), strict=False)]
+        shed = [await reply for reply in islice(asyncio.as_completed(flood), 3)]
         assert {(*refusal(reply), reply.headers["retry-after"]) for reply in shed} == {
             (503, "overloaded", "1")
         }
         others = await asyncio.gather(post("other", document()), post("hog"), client.get("/healthz"))
         assert [reply.status_code for reply in others] == [200] * 3
-        assert sum(not task.done() for task in flood) >= 2
+        assert sum(not task.done() for task in flood) == 3
+        held.unlink()
         assert sorted(reply.status_code for reply in await asyncio.gather(*flood)) == [200] * 3 + [503] * 3
 
 
-def test_work_for_a_client_that_left_is_dropped(tight, upstream):
-    with dial(tight, CHAT, request("chat", document(), "Who began, slowly?")):
+def test_work_for_a_client_that_left_is_dropped(tight, upstream, held):
+    def ask(question):
+        return dial(tight, CHAT, request("chat", document(), question, model="leaver"), api_key="leaver")
+
+    with ask("Who began, slowly?"):
         wait_for(lambda: "Who began" in tight.output)
-        with dial(tight, CHAT, request("chat", document(), "Who waited, slowly?")):
-            time.sleep(0.2)
-    assert tight.http.post(PATHS["chat"], json=request("chat", document())).status_code == 200
+        with ask("Who waited, slowly?"):
+            wait_for(lambda: "queued leaver" in tight.output)
+    wait_for(lambda: len(tight.log(model="leaver", status=499, decision="client-left")) == 2)
+    held.unlink()
+    assert status(ask("Who stayed?")) == 200
     assert "Who waited" not in tight.output
     assert len(upstream.requests) == 1
-    wait_for(lambda: len(tight.log(status=499, decision="client-left")) >= 2)

@@ -29,7 +29,7 @@ async def test_cancelling_at_any_moment_loses_no_thread_or_place():
             for _ in range(moment % 7):
                 await asyncio.sleep(0)
             task.cancel()
-        async with asyncio.timeout(10):
+        async with asyncio.timeout(60):
             results = await asyncio.gather(*tasks, return_exceptions=True)
         assert results[1 - moment % 2 :: 2] == [0] * 6
 

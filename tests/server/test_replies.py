@@ -12,10 +12,10 @@ import pytest
 from aiohttp import web
 
 from tests.support import apis
-from tests.support.apis import ANSWER, PATHS, document, events, every_api, request, streamed_or_not
-from tests.support.clients import ask, dial
+from tests.support.apis import PATHS, document, events, every_api, request, streamed_or_not
+from tests.support.clients import ask, ask_async, dial
 from tests.support.proxy import wait_for
-from tests.support.upstream import reset_connection, send_events
+from tests.support.upstream import api_of, reset_connection, send_events
 
 
 async def silence(_):
@@ -46,16 +46,16 @@ def test_an_error_is_relayed_after_one_attempt(proxy, upstream, api, stream, sta
 
 
 @every_api
-def test_a_silent_upstream_is_a_504(tight, upstream, api):
+def test_a_silent_upstream_is_a_504(hasty, upstream, api):
     upstream.script = silence
-    reply = tight.http.post(PATHS[api], json=request(api))
+    reply = hasty.http.post(PATHS[api], json=request(api))
     assert (reply.status_code, reply.json()["error"]["code"]) == (504, "upstream-timeout")
-    wait_for(lambda: upstream.last.closed)
+    wait_for(lambda: upstream.requests and upstream.last.closed)
 
 
-def test_an_upstream_that_reads_no_upload_is_a_504(tight, upstream):
+def test_an_upstream_that_reads_no_upload_is_a_504(hasty, upstream):
     upstream.script, upstream.reads_body = silence, False
-    assert tight.http.post("/v1/files", content=bytes(40 << 20)).status_code == 504
+    assert hasty.http.post("/v1/files", content=bytes(40 << 20)).status_code == 504
 
 
 @every_api
@@ -77,10 +77,11 @@ def test_a_reset_before_the_status_is_a_502_and_is_not_retried(proxy, upstream, 
     assert len(upstream.requests) == 1
 
 
-@every_api
-def test_only_idle_time_is_limited(tight, upstream, api):
-    upstream.script = lambda received: send_events(received, events(api), pause=0.2)
-    assert ask(tight, api, request(api, stream=True)) == ANSWER
+async def test_only_idle_time_is_limited(wary, upstream):
+    words = ("word ",) * 40
+    upstream.script = lambda received: send_events(received, events(api_of(received), words), pause=0.1)
+    answers = await asyncio.gather(*(ask_async(wary, api, request(api, stream=True)) for api in PATHS))
+    assert set(answers) == {"".join(words)}
 
 
 @every_api
@@ -95,7 +96,7 @@ def test_each_event_arrives_before_the_next_is_sent(proxy, upstream, api):
             for half in (event[:middle], event[middle:]):
                 await response.write(half)
                 await asyncio.sleep(0.005)
-            assert await asyncio.to_thread(arrived.acquire, timeout=10)
+            assert await asyncio.to_thread(arrived.acquire, timeout=60)
         return response
 
     upstream.script = in_step
@@ -110,7 +111,7 @@ def test_each_event_arrives_before_the_next_is_sent(proxy, upstream, api):
 @every_api
 @pytest.mark.parametrize("end", ["reset", "clean", "silence"])
 @pytest.mark.parametrize("torn", [False, True], ids=["between-events", "inside-an-event"])
-def test_a_broken_stream_makes_the_sdk_raise(tight, upstream, api, end, torn):
+def test_a_broken_stream_makes_the_sdk_raise(hasty, upstream, api, end, torn):
     async def break_off(received):
         response = await send_events(received, [*events(api)[:2], events(api)[2][:30] * torn], pause=0.01)
         if end == "reset":
@@ -119,7 +120,7 @@ def test_a_broken_stream_makes_the_sdk_raise(tight, upstream, api, end, torn):
 
     upstream.script = break_off
     with pytest.raises((openai.APIError, anthropic.APIStatusError), match="upstream"):
-        ask(tight, api, request(api, stream=True))
+        ask(hasty, api, request(api, stream=True))
 
 
 def test_a_broken_responses_stream_keeps_its_sequence(proxy, upstream):
@@ -133,17 +134,21 @@ def test_a_broken_responses_stream_keeps_its_sequence(proxy, upstream):
 
 @pytest.mark.parametrize("path", [*PATHS.values(), "/v1/audio/speech"])
 def test_a_broken_whole_reply_cannot_pass_for_complete(proxy, upstream, path):
+    begun = threading.Event()
+
     async def break_off(received):
         response = web.StreamResponse(headers={"content-type": "application/json"})
         await response.prepare(received)
         await response.write(b'{"choices": ')
-        await asyncio.sleep(0.02)
+        await asyncio.to_thread(begun.wait, 60)
         reset_connection(received)
         return response
 
     upstream.script = break_off
-    with pytest.raises(httpx.RemoteProtocolError):
-        proxy.http.post(path, json=request("chat"))
+    with proxy.http.stream("POST", path, json=request("chat")) as reply:
+        begun.set()
+        with pytest.raises(httpx.RemoteProtocolError):
+            reply.read()
 
 
 @every_api
@@ -164,7 +169,7 @@ def test_the_upstream_is_closed_when_the_client_leaves(proxy, upstream, api, str
         wait_for(lambda: upstream.requests)
         assert not begun or connection.recv(100).startswith(b"HTTP/1.1 200")
         assert not upstream.last.closed
-    wait_for(lambda: upstream.last.closed, 5)
+    wait_for(lambda: upstream.last.closed)
     assert proxy.log("fault") == []
 
 

@@ -1,6 +1,5 @@
 """What reaches the upstream."""
 
-import asyncio
 import gzip
 import json
 import zlib
@@ -253,17 +252,10 @@ def test_a_cut_given_up_for_the_cache_is_reported_as_whole(proxy, upstream):
 
 
 @every_api
-def test_shadow_forwards_the_original_and_plans_after_the_reply(tight, upstream, api):
-    question = f"What is the passcode of the Zanzibar vault, slowly, by {api}?"
-    seen, begun = len(tight.log("shadow")), []
-
-    async def note_progress(received):
-        await asyncio.sleep(0.1)
-        begun.append(question in tight.output)
-        return await answer(received)
-
-    upstream.script = note_progress
-    sent = request(api, document(), question)
+def test_shadow_forwards_the_original_and_does_not_wait_for_its_plan(tight, upstream, held, api):
+    seen = len(tight.log("shadow"))
+    sent = request(api, document(), "What is the passcode of the Zanzibar vault, slowly?")
     reply = tight.http.post(PATHS[api], json=sent, headers={"x-beaver-mode": "shadow"})
-    assert (upstream.last.json, reply.headers["x-beaver-decision"], begun) == (sent, "shadow", [False])
+    assert (upstream.last.json, reply.headers["x-beaver-decision"]) == (sent, "shadow")
+    held.unlink()
     assert wait_for(lambda: tight.log("shadow")[seen:])[0]["saved_tokens"] > 5000

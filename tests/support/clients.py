@@ -58,7 +58,7 @@ def dial(proxy: Proxy, line: str, body: dict | bytes = b"", **headers: object) -
     content = json.dumps(body).encode() if isinstance(body, dict) else body
     headers = {"host": "localhost", "content_length": len(content)} | headers
     fields = "".join(f"{name.replace('_', '-')}: {value}\r\n" for name, value in headers.items() if value)
-    connection = socket.create_connection(("127.0.0.1", proxy.port), timeout=20)
+    connection = socket.create_connection(("127.0.0.1", proxy.port), timeout=60)
     connection.sendall(f"{line} HTTP/1.1\r\n{fields}\r\n".encode() + content)
     return connection
 

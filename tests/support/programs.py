@@ -30,6 +30,11 @@ def free_ports(count: int) -> list[int]:
     return list(islice(filter(is_free, random.SystemRandom().sample(range(20_000, 32_000), 200)), count))
 
 
+def listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 class Daemon:
     """A command that listens on `port`. `options` are for `subprocess.Popen`."""
 
@@ -60,5 +65,4 @@ class Daemon:
 
     def _listens(self) -> bool:
         assert self._process.poll() is None, f"{self._command[0]} has ended"
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self._port)) == 0
+        return listens(self._port)

@@ -37,6 +37,7 @@ LAYOUTS = {
         f"\n\n{QUESTION}\n\nThanks!\nRobin",
     ),
     "Windows line ends": ("", DOCUMENT.replace("\n", "\r\n"), f"\r\n\r\nQuestion: {QUESTION}\r\nAnswer:"),
+    "old Mac line ends": ("", LINES.replace("\n", "\r"), f"\r\rQuestion: {QUESTION}\rAnswer:"),
     "LangChain text": (
         "Use the following excerpts to answer the question at the end. If you don't know, say so.\n\n",
         DOCUMENT,
@@ -218,3 +219,39 @@ def test_force_finds_a_question_above_a_long_remark(kernel, remark):
     messages = [say("user", f"{DOCUMENT}\n\n{QUESTION}\n\n{remark}")]
     (sent,) = samples.plan(kernel, messages, mode="force", budget=600).cut.texts
     assert sent.endswith(f"{QUESTION}\n\n{remark}") and FACT in sent
+
+
+TITLES = [
+    "Who repaired the wagons?",
+    "How to paint the fences before the thaw",
+    "Here is a text:\n\nWho sold the looms?\nBy A. Marsh",
+]
+
+
+@pytest.mark.parametrize("mode", ["safe", "force"])
+@pytest.mark.parametrize("title", TITLES)
+@pytest.mark.parametrize("asked", [QUESTION, "Please tell me where the spare lantern is stored."])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_a_title_is_not_taken_for_an_ask_in_the_middle(kernel, newline, asked, title, mode):
+    text = "\n\n".join([title, DOCUMENT, asked, prose(seed=1)]).replace("\n", newline)
+    sent = samples.sent_text(samples.plan(kernel, [say("user", text)], mode=mode, budget=600))
+    assert asked in sent and FACT in sent
+
+
+@pytest.mark.parametrize("title", TITLES)
+@pytest.mark.parametrize("asked", ["spare lantern location", "I need the place of the spare lantern. Cheers"])
+def test_a_title_does_not_hide_a_terse_ask_at_the_end(kernel, asked, title):
+    sent = samples.sent_text(
+        samples.plan(kernel, [say("user", f"{title}\n\n{DOCUMENT}\n\n{asked}")], budget=600)
+    )
+    assert sent.endswith(asked) and FACT in sent
+
+
+def test_a_question_in_title_case_is_no_ask(kernel):
+    text = f"Who Repaired the Wagons?\n\n{DOCUMENT}"
+    assert samples.plan(kernel, [say("user", text)]).decision == "no-question"
+
+
+def test_a_label_leaves_no_doubt_whatever_the_document_asks(kernel):
+    text = f"Question: {QUESTION}\n\n{DOCUMENT}\n\nWho sold the looms?\n\n{prose(seed=1)}"
+    assert ask_in(kernel, text).opening == QUESTION

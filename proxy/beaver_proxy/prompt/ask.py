@@ -1,4 +1,4 @@
-"""Finds what is asked at the two ends of a turn that also holds a document. Reads only those ends."""
+"""Finds what is asked at the two ends of a turn that also holds a document."""
 
 import re
 from collections import Counter
@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from beaver_proxy.prompt.formats import Span, closing_format, json_asks, opening_format
+from beaver_proxy.prompt.rivals import rivals
 from beaver_proxy.prompt.sentences import (
     PARAGRAPH,
     Sentence,
@@ -41,6 +42,7 @@ _SIGN_OFF = re.compile(
     re.IGNORECASE,
 )
 _UNMARKED_QUESTION = re.compile(r"(?:wh(?:at|en|ere|ich|o|y)|how)\b.*\w", re.IGNORECASE)
+_TITLE_CASE = re.compile(r"[A-Z][a-z]+ [A-Z][a-z']+(?: (?:[A-Z][\w'’,:-]*|[a-z]{1,3})){2,}\?")
 _OPTION = re.compile(r"\(?[A-Ha-h1-9][.)](?: |$)|[-*•] ")
 _ARROW = re.compile(r"(?:^|\s)(?:->|=>|→)$")
 
@@ -126,8 +128,33 @@ class _Finder:
         if not (first or last):
             start, end, guess = self._guess(start, end)
             return Ask(start, end, preface=preface, guess=terse or guess)
+        if not (last or labelled) and self._may_be_title(first):
+            return self._under_title(Ask(start, end, self._words(first), "", preface, guess=terse))
         examples = self._are_examples(labelled)
         return Ask(start, end, self._words(first), self._words(last), preface, examples, terse)
+
+    def _may_be_title(self, run: Run) -> bool:
+        """Whether it is a lone question, with no label or fence to part it from the document."""
+        question = run[0]
+        asks = question.is_question or _UNMARKED_QUESTION.fullmatch(question.text)
+        fenced = any(s.opens for s in self.head if s.start == run[-1].end)
+        return bool(asks) and len(run) <= 2 and not (question.labels_question or fenced)
+
+    def _under_title(self, ask: Ask) -> Ask:
+        """With other words set off at the end, both are the question. With others further in, neither is."""
+        found = rivals(self.text, ask.start, ask.end, self._could_ask)
+        if found or _TITLE_CASE.fullmatch(ask.opening):
+            return replace(ask, opening="", guess="\n".join((*found, ask.opening)))
+        last = [s for s in self.tail if s.start >= ask.end and s.is_prose and not s.closes]
+        return ask if _is_sign_off(last) else replace(ask, closing=self._words(_without_boilerplate(last)))
+
+    def _could_ask(self, line: Run) -> bool:
+        first = line[0]
+        if self._recurs(first) or (first.label and not first.labels_question) or not first.is_prose:
+            return False
+        if first.names_question or any(s.is_question for s in line):
+            return True
+        return line[-1].text[-1] in ".!。！" and self.is_ask(self._words(line))
 
     def _terse(self, end: int) -> str:
         """A last line such as "proofread", which is too short to be told from a title by its form."""

@@ -181,6 +181,7 @@ def test_part_of_a_long_turn_brings_its_speaker(keep):
         "### Example {n}\n{text}\n\nLabel: {label}\n\n",
         "{text} -> {label}\n",
         '"{text}" => "{label}"\n',
+        "{text}=>{label}\n",
         "{text} → {label}\n",
         '{{"text": "{text}", "label": "{label}"}}\n',
         '{{"label": "{label}", "text": "{text}", "id": {n}, "split": "train"}}\n',

@@ -255,3 +255,33 @@ def test_a_question_in_title_case_is_no_ask(kernel):
 def test_a_label_leaves_no_doubt_whatever_the_document_asks(kernel):
     text = f"Question: {QUESTION}\n\n{DOCUMENT}\n\nWho sold the looms?\n\n{prose(seed=1)}"
     assert ask_in(kernel, text).opening == QUESTION
+
+
+def test_a_template_is_not_the_question_that_it_promises(kernel):
+    lead = f"Answer the following questions. You have access to tools.\n\nBegin!\n\nQuestion: {QUESTION}\n"
+    text = f"{lead}Thought: I should search.\nAction: search\nObservation: {DOCUMENT}\nThought:"
+    for mode in ("safe", "force"):
+        sent = samples.sent_text(samples.plan(kernel, [say("user", text)], mode=mode, budget=600))
+        assert QUESTION in sent and FACT in sent
+
+
+def test_a_greeting_does_not_make_boilerplate_of_its_sentence(kernel):
+    asked = "Hi, please tell me where the spare lantern is stored."
+    assert ask_in(kernel, f"{DOCUMENT}\n\n{asked}").closing == asked
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["---\nFrom: Kim\n\n{}\n\nKim\n---", "<email>\n{}\n</email>", "```\n{}\n```", "Her note:\n{}", "> {}"],
+)
+def test_what_is_set_off_above_the_ask_is_its_subject(kernel, form):
+    note = "Our guests keep wondering about the spare lantern of the lighthouse keeper."
+    ask = ask_in(kernel, text := f"{DOCUMENT}\n\n{form.format(note)}\n\nWhat should I tell her?")
+    assert note in ask.subject and ask.closing == "What should I tell her?"
+    assert text[: ask.end].strip() == DOCUMENT
+
+
+@pytest.mark.parametrize("form", ["Source: {}", "<page>\n{}\n</page>", "---\n{}\n---"])
+def test_a_documents_own_marks_set_off_no_subject(kernel, form):
+    document = "\n\n".join(map(form.format, paragraphs()))
+    assert ask_in(kernel, f"{document}\n\n{QUESTION}").subject == ""

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from beaver_proxy.prompt.formats import Span, closing_format, json_asks, opening_format
@@ -17,16 +17,28 @@ from beaver_proxy.prompt.sentences import (
     sentences,
     size,
 )
-
-Run = Sequence[Sentence]
+from beaver_proxy.prompt.shapes import (
+    LONG_LINE,
+    LONG_PARAGRAPH,
+    PHRASE,
+    SHORT_PARAGRAPH,
+    Run,
+    bare_end,
+    blocks,
+    is_bare,
+    is_title,
+    outweighs,
+    paragraph_of,
+    stands_alone,
+)
+from beaver_proxy.prompt.subject import subject
 
 # Lengths in characters.
 _HEAD, _TAIL = 4000, 6000
-_PHRASE, _SHORT_PARAGRAPH, _LINE, _LONG_PARAGRAPH, _LONGEST_ASK = 120, 200, 600, 1500, 3000
+_LONGEST_ASK = 3000
 _REMARK = 40
 """Remarks such as a signature may stand outside an ask. Each counts as this much longer than it is."""
 _MOST_OPTIONS = 12
-_STOPS = ".:?!。：？！؟।"
 
 _TEMPLATE = re.compile(r"\b(?:answer|respond)\w*\b.{0,80}\b(?:question|query|queries)", re.IGNORECASE)
 _BOILERPLATE = re.compile(
@@ -34,7 +46,7 @@ _BOILERPLATE = re.compile(
     r"|(?:read|use|consider) (?:only )?th(?:e|is|ese) (?:\w+ )?(?:following|below|above|context|carefully)"
     r"|(?:answer|reply|respond) (?:in|with|only|using|based|from|\w+ly)|be (?:brief|concise)"
     r"|keep (?:it|your \w+) (?:short|brief|concise|under|to \d)|format your|(?:let's )?think step.by.step"
-    r"|if .{0,60}(?:n't|not) know|thanks?|hi|hello)\b",
+    r"|if .{0,60}(?:n't|not) know|thanks?|(?:hi|hello)(?!.{20}))\b",
     re.IGNORECASE,
 )
 _SIGN_OFF = re.compile(
@@ -61,6 +73,8 @@ class Ask:
     """Whether the document is worked examples, and `closing` a new problem that is not about them."""
     guess: str = ""
     """Words near an end that may be the ask. They can hold a cut back, and `force` falls back on them."""
+    subject: str = ""
+    """What is set off just above the closing ask. It is kept, and may say what the ask is about."""
 
 
 def find_ask(text: str, is_ask: Callable[[str], bool]) -> Ask:
@@ -97,7 +111,7 @@ def _in_json(members: Sequence[tuple[Span, str]], characters: int) -> Ask:
 
 def promises_question(sentence: str) -> bool:
     """Whether it says to answer a question that stands elsewhere, and so sets no task of its own."""
-    return bool(_TEMPLATE.search(sentence, 0, _LINE))
+    return bool(_TEMPLATE.search(sentence, 0, LONG_LINE))
 
 
 class _Finder:
@@ -118,9 +132,9 @@ class _Finder:
             first, last = (), last or closing
         elif last and templated:
             first = [s for s in first if s.is_question]
-        elif _outweighs(last, first):
+        elif outweighs(last, first):
             first = ()
-        elif _outweighs(first, last):
+        elif outweighs(first, last):
             last = ()
         others = () if templated else (s for s in (*opening, *closing) if s not in first and s not in last)
         preface = tuple(s.text for s in others)
@@ -128,10 +142,17 @@ class _Finder:
         if not (first or last):
             start, end, guess = self._guess(start, end)
             return Ask(start, end, preface=preface, guess=terse or guess)
-        if not (last or labelled) and self._may_be_title(first):
-            return self._under_title(Ask(start, end, self._words(first), "", preface, guess=terse))
         examples = self._are_examples(labelled)
-        return Ask(start, end, self._words(first), self._words(last), preface, examples, terse)
+        ask = Ask(start, end, self._words(first), self._words(last), preface, examples, terse)
+        if last:
+            return ask if examples else self._with_subject(ask)
+        unasked = templated and not any(s.is_question or s.labels_question for s in first)
+        return self._doubted(ask, unasked) if unasked or self._may_be_title(first) else ask
+
+    def _with_subject(self, ask: Ask) -> Ask:
+        if about := subject(self.text, [s for s in self.tail if ask.start <= s.start and s.end <= ask.end]):
+            return replace(ask, end=about[0].start, subject=self._words(about))
+        return ask
 
     def _may_be_title(self, run: Run) -> bool:
         """Whether it is a lone question, with no label or fence to part it from the document."""
@@ -140,13 +161,16 @@ class _Finder:
         fenced = any(s.opens for s in self.head if s.start == run[-1].end)
         return bool(asks) and len(run) <= 2 and not (question.labels_question or fenced)
 
-    def _under_title(self, ask: Ask) -> Ask:
+    def _doubted(self, ask: Ask, unasked: bool) -> Ask:
         """With other words set off at the end, both are the question. With others further in, neither is."""
         found = rivals(self.text, ask.start, ask.end, self._could_ask)
-        if found or _TITLE_CASE.fullmatch(ask.opening):
+        if found or unasked or _TITLE_CASE.fullmatch(ask.opening):
             return replace(ask, opening="", guess="\n".join((*found, ask.opening)))
         last = [s for s in self.tail if s.start >= ask.end and s.is_prose and not s.closes]
-        return ask if _is_sign_off(last) else replace(ask, closing=self._words(_without_boilerplate(last)))
+        if _is_sign_off(last) or not (words := self._words(_without_boilerplate(last))):
+            return ask
+        # Each question gets a ranking of its own, so the wrong one does not drown the right one.
+        return replace(ask, opening=ask.opening.rstrip("?") + "?", closing=words.rstrip(".?") + "?")
 
     def _could_ask(self, line: Run) -> bool:
         first = line[0]
@@ -158,16 +182,16 @@ class _Finder:
 
     def _terse(self, end: int) -> str:
         """A last line such as "proofread", which is too short to be told from a title by its form."""
-        line = self.text[end : end + _PHRASE].strip()
+        line = self.text[end : end + PHRASE].strip()
         return line if line and not _SIGN_OFF.fullmatch(line) and self.is_ask(line) else ""
 
     def _guess(self, start: int, end: int) -> tuple[int, int, str]:
         """A lone ask that a long remark or a signature parts from the edge, and the edges with it."""
         for zone in (
-            [s for s in self.tail if s.start >= max(len(self.text) - _LINE, start)],
-            [s for s in self.head if s.end <= min(_LINE, end)],
+            [s for s in self.tail if s.start >= max(len(self.text) - LONG_LINE, start)],
+            [s for s in self.head if s.end <= min(LONG_LINE, end)],
         ):
-            alone = (p for p in paragraphs(zone) if _stands_alone(p) and not _is_sign_off(p))
+            alone = (p for p in paragraphs(zone) if stands_alone(p) and not _is_sign_off(p))
             match [p for p in alone if p[-1].is_question or self._reads_as_ask(p, outermost=False)]:
                 case [asked] if not self._recurs(asked[0]):
                     if asked[0].start > len(self.text) // 2:
@@ -215,7 +239,7 @@ class _Finder:
         if rest[-1].is_cue and rest[-1].labels_answer and not any(s.closes for s in rest):
             return rest[:stop]
         asks = rest[0].names_question or rest[0].is_question or self.is_ask(self._words(rest[:2]))
-        whole = stop == len(rest) and len(paragraphs(rest)) <= 3 and length(rest) <= _LONG_PARAGRAPH
+        whole = stop == len(rest) and len(paragraphs(rest)) <= 3 and length(rest) <= LONG_PARAGRAPH
         return rest if whole and (asks or self._recurs(rest[0])) and any(s.body for s in rest) else ()
 
     def _closing(self, labelled: Run) -> tuple[int, Run]:
@@ -227,10 +251,10 @@ class _Finder:
         if labelled:
             end, asked = min(s.start for s in (*filter(_is_boilerplate, zone[-1:]), *labelled)), labelled
         else:
-            asked = self._gather(reversed(list(_blocks(zone))))
+            asked = self._gather(reversed(list(blocks(zone))))
             if not asked and fence and enclosed and is_container(fence.closes):
                 asked = zone
-            end = _paragraph_of(asked[0], zone)[0].start if asked else _bare_end(self.text, zone)
+            end = paragraph_of(asked[0], zone)[0].start if asked else bare_end(self.text, zone)
         if fence and enclosed and asked:
             end = (
                 fence.start
@@ -244,15 +268,15 @@ class _Finder:
         head = [s for s in self.head if s.end <= end]
         fence = next((s for s in head if s.opens), None)
         zone = [s for s in head if not fence or s.start < fence.start]
-        asked = self._gather(_blocks(zone))
+        asked = self._gather(blocks(zone))
         if fence and self._encloses(fence.opens):
             alone = fence.text.endswith(">") and fence.text.count("<") == 1
             inside = self._wraps(fence.opens) and (alone or fence.text[0] != "<")
             return fence.end if inside and end < len(self.text) else fence.start, asked
         if asked:
-            return _paragraph_of(asked[-1], zone)[-1].end, asked
+            return paragraph_of(asked[-1], zone)[-1].end, asked
         first = paragraphs(zone)[0] if zone else ()
-        return (first[-1].end if _is_bare(first) and len(first) < len(zone) else 0), ()
+        return (first[-1].end if is_bare(first) and len(first) < len(zone) else 0), ()
 
     def _wraps(self, mark: str) -> bool:
         """Whether one pair of this tag or rule encloses the whole document."""
@@ -265,12 +289,12 @@ class _Finder:
     def _encloses(self, mark: str) -> bool:
         return is_container(mark) or self._wraps(mark)
 
-    def _gather(self, blocks: Iterable[Run]) -> Run:
+    def _gather(self, inwards: Iterable[Run]) -> Run:
         """The sentences of the first row of blocks that ask something, going inwards from an end."""
         asked: list[Sentence] = []
         options: list[Sentence] = []
         remarks = 0
-        for block in blocks:
+        for block in inwards:
             if sum(len(s.text) for s in (*asked, *options, *block)) > _LONGEST_ASK:
                 break
             if _is_sign_off(block):
@@ -281,7 +305,7 @@ class _Finder:
                 options = []
             elif _OPTION.match(block[0].text) and len(options) < _MOST_OPTIONS:
                 options += block
-            elif found or (remarks := remarks + length(block) + _REMARK) > _SHORT_PARAGRAPH:
+            elif found or (remarks := remarks + length(block) + _REMARK) > SHORT_PARAGRAPH:
                 break
             else:
                 options = []
@@ -289,91 +313,30 @@ class _Finder:
 
     def _is_marked(self, block: Run) -> bool:
         """Whether its form alone shows a block to be addressed to the model."""
-        if any(map(self._recurs, block)) or length(block) > _LONG_PARAGRAPH:
+        if any(map(self._recurs, block)) or length(block) > LONG_PARAGRAPH:
             return False
         return any(
             (s.is_question and (s.labels_question or s.text[0] not in "#“"))
             or _is_boilerplate(s)
             or s.names_question
-            for s in (block if length(block) <= _LINE else (block[0], block[-1]))
+            for s in (block if length(block) <= LONG_LINE else (block[0], block[-1]))
         )
 
     def _reads_as_ask(self, block: Run, outermost: bool) -> bool:
         """The classifier errs on titles, rows and code, so it judges only what is written like an ask."""
-        if sum(size(s.text) for s in block) > _LINE or any(self._recurs(s) or not s.is_prose for s in block):
+        if sum(size(s.text) for s in block) > LONG_LINE or any(
+            self._recurs(s) or not s.is_prose for s in block
+        ):
             return False
         own_line = (block[0].gap and block[-1].gap_after) or not any(s.gap for s in self.tail[1:])
-        if not (_stands_alone(block) or (outermost and own_line and not _is_title(block))):
+        if not (stands_alone(block) or (outermost and own_line and not is_title(block))):
             return False
         asking = sum(bool(_UNMARKED_QUESTION.fullmatch(s.text)) or self.is_ask(s.text) for s in block[:6])
         return 3 * asking >= len(block[:6])
 
 
-def _blocks(zone: Run) -> Iterator[Run]:
-    """The largest units that are all ask or all document: short paragraphs, else lines, else sentences."""
-    for paragraph in paragraphs(zone):
-        prose = length(paragraph) <= _LONG_PARAGRAPH and all(s.is_prose or not s.body for s in paragraph)
-        lines = list(runs(paragraph, _ends_wrapped_line if prose else lambda _, after: after.gap > 0))
-        labelled = paragraph[0].labels_question and length(paragraph) <= _LINE
-        alone = len(lines) == 1 and length(paragraph) <= _LONG_PARAGRAPH
-        if labelled or alone or (prose and length(paragraph) <= _SHORT_PARAGRAPH):
-            yield paragraph
-            continue
-        for line in lines:
-            yield from [line] if length(line) <= _LINE else ([sentence] for sentence in line)
-
-
-def _stands_alone(run: Run) -> bool:
-    """Whether these are a short paragraph of whole sentences."""
-    set_off = run[0].gap == PARAGRAPH and run[-1].gap_after == PARAGRAPH
-    return set_off and length(run) <= _SHORT_PARAGRAPH and run[-1].text[-1] in _STOPS
-
-
 def _is_sign_off(block: Run) -> bool:
     return bool(_SIGN_OFF.fullmatch(" ".join(s.text for s in block)))
-
-
-def _is_title(block: Run) -> bool:
-    text = block[-1].text
-    if text[-1] in _STOPS:
-        return False
-    words = text.split()
-    return size(text) < 20 or 2 * sum(w[0].isupper() for w in words) > len(words)
-
-
-def _outweighs(run: Run, other: Run) -> bool:
-    """Whether `run` is plainly the question, and `other`, at the far end, probably only document."""
-    if not (other and any(s.is_question for s in run)) or _stands_alone(other):
-        return False
-    own_line = run[0].gap > 0 and run[-1].gap_after > 0 and len(run) <= 3
-    return (
-        own_line
-        and not any(s.is_question or s.names_question or s.is_cue for s in other)
-        and (_stands_alone(run) or len(other) > 1 or other[-1].text[-1] not in _STOPS)
-    )
-
-
-def _ends_wrapped_line(before: Sentence, after: Sentence) -> bool:
-    return after.gap > 0 and not (after.text[0].islower() and before.text[-1] not in ".!?:")
-
-
-def _paragraph_of(sentence: Sentence, zone: Run) -> Run:
-    """The prose paragraph that holds `sentence`, or only the sentence if that is long or laid out in rows."""
-    paragraph = next(run for run in paragraphs(zone) if sentence in run)
-    prose = length(paragraph) <= _LONG_PARAGRAPH and sum(s.gap > 0 for s in paragraph) <= 6
-    return paragraph if prose else [sentence]
-
-
-def _is_bare(paragraph: Run) -> bool:
-    """Whether a paragraph is one short line of words: perhaps an ask that was not recognised."""
-    if not 0 < length(paragraph) <= _PHRASE or any(s.gap for s in paragraph[1:]):
-        return False
-    return paragraph[0].gap == PARAGRAPH and paragraph[0].text[0].isalpha()
-
-
-def _bare_end(text: str, zone: Run) -> int:
-    last = paragraphs(zone)[-1] if zone else ()
-    return last[0].start if _is_bare(last) else len(text)
 
 
 def _is_boilerplate(sentence: Sentence) -> bool:

@@ -82,8 +82,8 @@ def _has_arrow(data: Bytes, lines: Ints, line: int) -> bool:
     """Whether the line is of the form `input -> short answer`."""
     last = lines[line, LAST]
     for at in range(max(lines[line, FIRST] + 2, last - _SHORT_ANSWER), last - 2):
-        typed = data[at] == _GREATER and data[at - 1] in (_DASH, _EQUALS) and data[at - 2] == b.SPACE
-        if typed or _ends_arrow(data, at):
+        typed = data[at - 1] == _EQUALS or (data[at - 1] == _DASH and data[at - 2] == b.SPACE)
+        if (data[at] == _GREATER and typed) or _ends_arrow(data, at):
             return data[last - 1] not in (b.COLON, b.COMMA, ord("{"), ord(";"))
     return False
 

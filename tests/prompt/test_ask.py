@@ -285,3 +285,27 @@ def test_what_is_set_off_above_the_ask_is_its_subject(kernel, form):
 def test_a_documents_own_marks_set_off_no_subject(kernel, form):
     document = "\n\n".join(map(form.format, paragraphs()))
     assert ask_in(kernel, f"{document}\n\n{QUESTION}").subject == ""
+
+
+@pytest.mark.parametrize(
+    "ending",
+    ["Who sold the looms?", "Q: Who sold the looms?", "Problem: the kilns are old.\nWho replaced them?"],
+)
+@pytest.mark.parametrize("asked", [QUESTION, "find the place where the spare lantern is stored"])
+def test_a_documents_own_last_question_does_not_hide_the_ask_above_it(kernel, asked, ending):
+    text = f"{asked}\n\n{DOCUMENT}\n\n{ending}"
+    assert FACT in samples.sent_text(samples.plan(kernel, [say("user", text)], budget=600))
+
+
+@pytest.mark.parametrize(
+    ("lead", "decision"),
+    [
+        ("Consider the following text.", "compressed"),
+        ("Please read this document.", "compressed"),
+        ("Read the following article carefully:", "compressed"),
+        ("Below is a transcript of our meeting.", "compressed"),
+        ("Read the following text and summarise it.", "whole-text"),
+    ],
+)
+def test_a_lead_in_that_only_names_the_document_sets_no_task(kernel, lead, decision):
+    assert samples.plan(kernel, [say("user", f"{lead}\n\n{DOCUMENT}\n\n{QUESTION}")]).decision == decision

@@ -49,6 +49,12 @@ _BOILERPLATE = re.compile(
     r"|if .{0,60}(?:n't|not) know|thanks?|(?:hi|hello)(?!.{20}))\b",
     re.IGNORECASE,
 )
+# It names the document and no more. The classifier would take "the following text" for all of it.
+_LEAD_IN = re.compile(
+    r"(?:please )?(?:(?:carefully )?(?:read|consider) th\w+|(?:here|below|attached)(?: is| are|'s))"
+    r"(?: (?!(?:and|to|then|for|that|which|need\w*)\b)[\w'’-]+){1,9}[.:]?",
+    re.IGNORECASE,
+)
 _SIGN_OFF = re.compile(
     r"(?:many )?thank(?:s| you)[^?]{0,40}|(?:\w+ )?regards.{0,30}|(?:c\w+ you|please) help(?: me)?[?.!]*",
     re.IGNORECASE,
@@ -128,23 +134,27 @@ class _Finder:
         start, opening = self._opening(end)
         first, last = _without_boilerplate(opening), _without_boilerplate(closing)
         templated = any(promises_question(s.text) for s in opening)
+        examples = self._are_examples(labelled)
+        # A document may end in a question of its own, so a short request above it is never ruled out.
+        settled = examples or templated or any(s.names_question for s in labelled)
+        lead = first if not settled and is_bare(first) and first[-1].gap_after == PARAGRAPH else ()
         if labelled:
-            first, last = (), last or closing
+            first, last = lead, last or closing
         elif last and templated:
             first = [s for s in first if s.is_question]
         elif outweighs(last, first):
-            first = ()
+            first = lead
         elif outweighs(first, last):
             last = ()
         others = () if templated else (s for s in (*opening, *closing) if s not in first and s not in last)
-        preface = tuple(s.text for s in others)
+        preface = tuple(s.text for s in others if not _LEAD_IN.fullmatch(s.text))
         terse = "" if closing else self._terse(end)
         if not (first or last):
             start, end, guess = self._guess(start, end)
             return Ask(start, end, preface=preface, guess=terse or guess)
-        examples = self._are_examples(labelled)
         ask = Ask(start, end, self._words(first), self._words(last), preface, examples, terse)
         if last:
+            ask = _apart(ask) if first and any(s.is_question for s in last) else ask
             return ask if examples else self._with_subject(ask)
         unasked = templated and not any(s.is_question or s.labels_question for s in first)
         return self._doubted(ask, unasked) if unasked or self._may_be_title(first) else ask
@@ -169,8 +179,7 @@ class _Finder:
         last = [s for s in self.tail if s.start >= ask.end and s.is_prose and not s.closes]
         if _is_sign_off(last) or not (words := self._words(_without_boilerplate(last))):
             return ask
-        # Each question gets a ranking of its own, so the wrong one does not drown the right one.
-        return replace(ask, opening=ask.opening.rstrip("?") + "?", closing=words.rstrip(".?") + "?")
+        return _apart(replace(ask, closing=words))
 
     def _could_ask(self, line: Run) -> bool:
         first = line[0]
@@ -335,6 +344,12 @@ class _Finder:
         return 3 * asking >= len(block[:6])
 
 
+def _apart(ask: Ask) -> Ask:
+    """Makes a question of each end. Each then gets a ranking of its own, and neither drowns the other."""
+    opening, closing = (end if "?" in end else end.rstrip(".:") + "?" for end in (ask.opening, ask.closing))
+    return replace(ask, opening=opening, closing=closing, guess=f"{ask.opening}\n{ask.closing}")
+
+
 def _is_sign_off(block: Run) -> bool:
     return bool(_SIGN_OFF.fullmatch(" ".join(s.text for s in block)))
 
@@ -342,7 +357,8 @@ def _is_sign_off(block: Run) -> bool:
 def _is_boilerplate(sentence: Sentence) -> bool:
     if sentence.is_question or (sentence.labels_question and sentence.body):
         return False
-    return bool(_BOILERPLATE.match(sentence.text) or promises_question(sentence.text))
+    text = sentence.text
+    return bool(_BOILERPLATE.match(text) or _LEAD_IN.fullmatch(text) or promises_question(text))
 
 
 def _without_boilerplate(run: Run) -> Run:

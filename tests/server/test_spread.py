@@ -23,17 +23,18 @@ def callers(proxy, worker):
 
 def test_a_newcomer_goes_to_the_worker_with_fewest_connections():
     def connect(count):
-        new = [stack.enter_context(dial(proxy, "GET /healthz")) for _ in range(count)]
-        assert all(connection.recv(100).startswith(b"HTTP/1.1 200") for connection in new)
-        return {connection.getsockname()[1]: connection for connection in new}
+        for _ in range(count):
+            connection = stack.enter_context(dial(proxy, "GET /healthz"))
+            assert connection.recv(100).startswith(b"HTTP/1.1 200")
+            held[connection.getsockname()[1]] = connection
 
     proxy = Proxy(None, "--upstream", "echo", "--workers", "2", prelude=PATIENT)
     with proxy, contextlib.ExitStack() as stack:
         one, other = workers(proxy)
-        held = connect(1) | connect(1)
+        held = {}
+        connect(2)
         assert len(callers(proxy, one)) == len(callers(proxy, other)) == 1
-        for _ in range(10):
-            held |= connect(1)
+        connect(10)
         assert len(callers(proxy, one)) == len(callers(proxy, other)) == 6
         for port in callers(proxy, one):
             held[port].close()

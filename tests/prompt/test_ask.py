@@ -37,6 +37,7 @@ LAYOUTS = {
         f"\n\n{QUESTION}\n\nThanks!\nRobin",
     ),
     "Windows line ends": ("", DOCUMENT.replace("\n", "\r\n"), f"\r\n\r\nQuestion: {QUESTION}\r\nAnswer:"),
+    "old Mac line ends": ("", LINES.replace("\n", "\r"), f"\r\rQuestion: {QUESTION}\rAnswer:"),
     "LangChain text": (
         "Use the following excerpts to answer the question at the end. If you don't know, say so.\n\n",
         DOCUMENT,
@@ -218,3 +219,93 @@ def test_force_finds_a_question_above_a_long_remark(kernel, remark):
     messages = [say("user", f"{DOCUMENT}\n\n{QUESTION}\n\n{remark}")]
     (sent,) = samples.plan(kernel, messages, mode="force", budget=600).cut.texts
     assert sent.endswith(f"{QUESTION}\n\n{remark}") and FACT in sent
+
+
+TITLES = [
+    "Who repaired the wagons?",
+    "How to paint the fences before the thaw",
+    "Here is a text:\n\nWho sold the looms?\nBy A. Marsh",
+]
+
+
+@pytest.mark.parametrize("mode", ["safe", "force"])
+@pytest.mark.parametrize("title", TITLES)
+@pytest.mark.parametrize("asked", [QUESTION, "Please tell me where the spare lantern is stored."])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_a_title_is_not_taken_for_an_ask_in_the_middle(kernel, newline, asked, title, mode):
+    text = "\n\n".join([title, DOCUMENT, asked, prose(seed=1)]).replace("\n", newline)
+    sent = samples.sent_text(samples.plan(kernel, [say("user", text)], mode=mode, budget=600))
+    assert asked in sent and FACT in sent
+
+
+@pytest.mark.parametrize("title", TITLES)
+@pytest.mark.parametrize("asked", ["spare lantern location", "I need the place of the spare lantern. Cheers"])
+def test_a_title_does_not_hide_a_terse_ask_at_the_end(kernel, asked, title):
+    sent = samples.sent_text(
+        samples.plan(kernel, [say("user", f"{title}\n\n{DOCUMENT}\n\n{asked}")], budget=600)
+    )
+    assert sent.endswith(asked) and FACT in sent
+
+
+def test_a_question_in_title_case_is_no_ask(kernel):
+    text = f"Who Repaired the Wagons?\n\n{DOCUMENT}"
+    assert samples.plan(kernel, [say("user", text)]).decision == "no-question"
+
+
+def test_a_label_leaves_no_doubt_whatever_the_document_asks(kernel):
+    text = f"Question: {QUESTION}\n\n{DOCUMENT}\n\nWho sold the looms?\n\n{prose(seed=1)}"
+    assert ask_in(kernel, text).opening == QUESTION
+
+
+def test_a_template_is_not_the_question_that_it_promises(kernel):
+    lead = f"Answer the following questions. You have access to tools.\n\nBegin!\n\nQuestion: {QUESTION}\n"
+    text = f"{lead}Thought: I should search.\nAction: search\nObservation: {DOCUMENT}\nThought:"
+    for mode in ("safe", "force"):
+        sent = samples.sent_text(samples.plan(kernel, [say("user", text)], mode=mode, budget=600))
+        assert QUESTION in sent and FACT in sent
+
+
+def test_a_greeting_does_not_make_boilerplate_of_its_sentence(kernel):
+    asked = "Hi, please tell me where the spare lantern is stored."
+    assert ask_in(kernel, f"{DOCUMENT}\n\n{asked}").closing == asked
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["---\nFrom: Kim\n\n{}\n\nKim\n---", "<email>\n{}\n</email>", "```\n{}\n```", "Her note:\n{}", "> {}"],
+)
+def test_what_is_set_off_above_the_ask_is_its_subject(kernel, form):
+    note = "Our guests keep wondering about the spare lantern of the lighthouse keeper."
+    ask = ask_in(kernel, text := f"{DOCUMENT}\n\n{form.format(note)}\n\nWhat should I tell her?")
+    assert note in ask.subject and ask.closing == "What should I tell her?"
+    assert text[: ask.end].strip() == DOCUMENT
+
+
+@pytest.mark.parametrize("form", ["Source: {}", "<page>\n{}\n</page>", "---\n{}\n---"])
+def test_a_documents_own_marks_set_off_no_subject(kernel, form):
+    document = "\n\n".join(map(form.format, paragraphs()))
+    assert ask_in(kernel, f"{document}\n\n{QUESTION}").subject == ""
+
+
+@pytest.mark.parametrize(
+    "ending",
+    ["Who sold the looms?", "Q: Who sold the looms?", "Problem: the kilns are old.\nWho replaced them?"],
+)
+@pytest.mark.parametrize("asked", [QUESTION, "find the place where the spare lantern is stored"])
+def test_a_documents_own_last_question_does_not_hide_the_ask_above_it(kernel, asked, ending):
+    text = f"{asked}\n\n{DOCUMENT}\n\n{ending}"
+    assert FACT in samples.sent_text(samples.plan(kernel, [say("user", text)], budget=600))
+
+
+@pytest.mark.parametrize(
+    ("lead", "decision"),
+    [
+        ("Consider the following text.", "compressed"),
+        ("Please read this document.", "compressed"),
+        ("Read the following article carefully:", "compressed"),
+        ("Below is a transcript of our meeting.", "compressed"),
+        ("Read the following text and summarise it.", "whole-text"),
+    ],
+)
+def test_a_lead_in_that_only_names_the_document_sets_no_task(kernel, lead, decision):
+    assert samples.plan(kernel, [say("user", f"{lead}\n\n{DOCUMENT}\n\n{QUESTION}")]).decision == decision

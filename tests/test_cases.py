@@ -106,6 +106,19 @@ def test_a_row_comes_whole_with_its_header(ask):
     assert {line for line in kept_lines(result) if line.startswith("INV-")} <= set(rows)
 
 
+def test_a_row_comes_with_its_neighbours(ask):
+    rows = invoices()
+    result = ask("\n".join([HEADER, *rows]), "Which invoice came right after INV-4321?")
+    assert set(rows[320:323]) <= kept_lines(result) and share_kept(result) < 0.5
+
+
+def test_a_note_in_a_long_listing_is_kept_though_it_shares_no_word(ask):
+    lines = [f"Part K-{700 + n}: {n * 7 % 400} euros" for n in range(600)]
+    note = "From June every amount rises by a twentieth."
+    result = ask("\n".join([*lines[:100], "", note, "", *lines[100:]]), "What does part K-1212 cost?")
+    assert {note, lines[512]} <= kept_lines(result) and result.cut
+
+
 def tickets():
     """Sixty worked examples. Only the first label is like the new problem, and the last is rare."""
     topics = {
@@ -197,6 +210,34 @@ def test_a_follow_up_borrows_its_subject(kernel):
 )
 def test_a_question_in_another_language_keeps_its_evidence(ask, question):
     assert FACT in sent_text(ask(prose(FACT), question))
+
+
+def test_instructions_that_echo_the_question_do_not_pass_for_its_evidence(kernel):
+    turn = f"已知信息：\n{prose(FACT)}\n\n根据上述已知信息回答问题。问题是：灯塔看守人把备用灯笼放在哪里？"
+    assert FACT in sent_text(plan(kernel, [say("user", turn)]))
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [
+        [
+            say("system", "The topic is the lighthouse keeper's spare lantern."),
+            say(
+                "user",
+                f"{prose(FACT, 'The text of the topic is dull.')}\n\nWhat does the text say on the topic?",
+            ),
+        ],
+        [
+            say(
+                "user",
+                f"{prose(FACT, 'Nobody would tell her.')}\n\nEmail: I wonder about the lighthouse keeper's "
+                "spare lantern.\n\nWhat should I tell her?",
+            )
+        ],
+    ],
+)
+def test_a_question_borrows_a_subject_that_stands_beside_it(kernel, messages):
+    assert FACT in sent_text(plan(kernel, messages))
 
 
 SOURCE = "\n\n".join(

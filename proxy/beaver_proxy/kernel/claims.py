@@ -51,8 +51,9 @@ def claims(document: Document, survey: Survey, ranking: Ranking, job: Job) -> Cl
         (ranked[:1], merits[:1]),
         (examples.one_of_each_label(scores), choose.CONTEXT),
         (ranked[1:3], merits[1:3]),
+        ([] if job.spread else _beside(ranked[:1], pages, sizes), choose.CONTEXT),
         (doubtful[np.cumsum(sizes[doubtful]) - sizes[doubtful] < doubt], choose.RULE),
-        (_notes(pages, sizes, min(_NOTES, (job.budget or 5 * _NOTES) // 5)), choose.CONTEXT),
+        (_notes(survey, sizes, min(_NOTES, (job.budget or 5 * _NOTES) // 5)), choose.CONTEXT),
         ([0] if sizes[0] <= _LARGEST_ANCHOR else [], choose.ANCHOR),
         ([len(sizes) - 1] if sizes[-1] <= _LARGEST_ANCHOR else [], choose.FLOW),
         (ranked[3:], merits[3:]),
@@ -64,8 +65,23 @@ def claims(document: Document, survey: Survey, ranking: Ranking, job: Job) -> Cl
     )
 
 
-def _notes(pages: Pages, sizes: Ints, most: int) -> Ints:
-    """The little prose that stands among many records. It tends to say how to read them."""
-    notes = np.flatnonzero((pages.kinds == PLAIN) | (pages.kinds == b.LISTING))
-    tokens = sizes[notes].sum()
-    return notes if tokens <= most and 5 * tokens < sizes[_IS_RECORD[pages.kinds]].sum() else notes[:0]
+def _beside(best: Ints, pages: Pages, sizes: Ints) -> list[int]:
+    """The rows or log lines next to the best one. Scores do not spread to them, but questions do."""
+    return [
+        near
+        for page in best.tolist()
+        for near in (page + 1, page - 1, page + 2, page - 2)
+        if 0 <= near < len(sizes)
+        and pages.kinds[page] == pages.kinds[near] in (b.ROW, b.ENTRY, b.RECORD)
+        and sizes[near] <= _LARGEST_ANCHOR
+    ]
+
+
+def _notes(survey: Survey, sizes: Ints, most: int) -> Ints:
+    """The little prose that stands among many records or listed lines. It tends to say how to read them."""
+    kinds = survey.pages.kinds
+    plain = (kinds == PLAIN) | (kinds == b.LISTING)
+    for notes, data in (plain, _IS_RECORD[kinds]), (plain & survey.have_sentences, plain | _IS_RECORD[kinds]):
+        if (tokens := sizes @ notes) <= most and 5 * tokens < sizes @ data:
+            return np.flatnonzero(notes)
+    return np.empty(0, np.int32)

@@ -1,6 +1,5 @@
 """Texts read once: their bytes, tokens and words, laid end to end."""
 
-import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beaver_proxy.kernel.arrays import Bytes, Ids, Ints, compiled
+from beaver_proxy.kernel.cores import cores
 from beaver_proxy.kernel.options import EncodingName
 from beaver_proxy.kernel.recent import Content, Recent
 from beaver_proxy.kernel.table import Table
@@ -83,8 +83,7 @@ class Reader:
     def __init__(self, table: Table) -> None:
         self._table = table
         self._recent: Recent[_Slice] = Recent(CACHE_BYTES)
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self._threads = min(cores, 4)
+        self._threads = min(cores(), 4)
         self._pool = ThreadPoolExecutor(max(self._threads - 1, 1), "beaver-read")
 
     def read(self, texts: Sequence[str], scope: str = "", encoding: EncodingName = "o200k_base") -> Document:

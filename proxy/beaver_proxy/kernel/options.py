@@ -35,8 +35,10 @@ class Role(IntEnum):
     """An earlier user turn, or the middle of the last: its standing orders."""
     SYSTEM = 2
     """A system or developer message: its rules, and all of it when it is short or mostly rules."""
-    PINNED = 3
-    """All of it."""
+    FRAME = 3
+    """The instructions around a document: all of it."""
+    PINNED = 4
+    """A turn or file that must stay: all of it. Unlike instructions, it may be the evidence."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,9 +28,9 @@ _NEARBY = 3
 
 
 def find_rules(document: Document, pages: Pages, roles: Ints, examples: Mask, intent: Intent) -> Floats:
-    """For each page: infinity if it holds instructions, 0 if not, and between those if it may."""
+    """For each page: infinity if it is protected, 0 if not, and between those if it may."""
     rules = np.zeros(len(pages.kinds), np.float32)
-    whole = (roles == Role.PINNED) | ((roles == Role.SYSTEM) & (document.counts <= SHORT_SYSTEM))
+    whole = (roles >= Role.FRAME) | ((roles == Role.SYSTEM) & (document.counts <= SHORT_SYSTEM))
     searched = (roles != Role.DATA) & ~whole
     if not searched.any():
         rules[covering(pages, document.starts[whole], document.ends[whole])] = np.inf
@@ -63,6 +63,12 @@ def find_rules(document: Document, pages: Pages, roles: Ints, examples: Mask, in
     )
     rules[covering(pages, starts, ends)] = np.inf
     return rules
+
+
+def instructions(document: Document, pages: Pages, roles: Ints, rules: Floats) -> Mask:
+    """The protected pages that only instruct."""
+    pinned = roles == Role.PINNED
+    return np.isinf(rules) & ~covering(pages, document.starts[pinned], document.ends[pinned])
 
 
 def covering(pages: Pages, starts: Ints, ends: Ints) -> Mask:

@@ -9,7 +9,7 @@ from beaver_proxy.kernel.arrays import Bytes, Ids, Ints, Mask, compiled, helper,
 from beaver_proxy.kernel.document import Document
 from beaver_proxy.kernel.letters import ENDS_WORD, STARTS_BREAK
 from beaver_proxy.kernel.options import EncodingName
-from beaver_proxy.kernel.segment.blocks import NEWLINE, SPACE
+from beaver_proxy.kernel.segment.blocks import NEWLINE, RETURN, SPACE
 from beaver_proxy.kernel.segment.breaks import token_at
 from beaver_proxy.kernel.tokens import count_tokens
 from beaver_proxy.kernel.vocabulary import SEPARATOR
@@ -182,11 +182,11 @@ def _write_marker(
     last: bool,
 ) -> tuple[int, int]:
     """Between lines, a marker has a line to itself. Within one, it has a space on each side."""
-    if not first and data[start - 1] != NEWLINE:
+    if not first and data[start - 1] not in (NEWLINE, RETURN):
         written[at], at = NEWLINE if start == end else SPACE, at + 1
     while marks[mark]:
         written[at], at, mark = marks[mark], at + 1, mark + 1
-    if (not last) if start == end else data[end - 1] == NEWLINE:
+    if (not last) if start == end else data[end - 1] in (NEWLINE, RETURN):
         written[at], at = NEWLINE, at + 1
     elif not last and data[end] != SPACE:
         written[at], at = SPACE, at + 1

@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Floats, Ids, Ints, compiled
+from beaver_proxy.kernel.arrays import Floats, Ids, Ints, Mask, compiled
 from beaver_proxy.kernel.document import Document
 from beaver_proxy.kernel.examples import Examples, answers_of
 from beaver_proxy.kernel.intent import Intent
-from beaver_proxy.kernel.protect import find_rules
+from beaver_proxy.kernel.protect import find_rules, instructions
 from beaver_proxy.kernel.recent import Content, Recent
 from beaver_proxy.kernel.score.repeats import fingerprints
+from beaver_proxy.kernel.segment.breaks import have_sentences
 from beaver_proxy.kernel.segment.pages import Pages, paginate
 from beaver_proxy.kernel.table import COMMON, Table
 
@@ -28,8 +29,10 @@ class Survey(NamedTuple):
 
     pages: Pages
     rules: Floats
+    instructs: Mask
     answers: Ints
     fingerprints: Ints
+    have_sentences: Mask
     telling: Ints
     """The table rows of the tokens that bear meaning, page after page."""
     telling_counts: Ints
@@ -55,8 +58,10 @@ class Surveyor:
     def describe(self, document: Document, pages: Pages, roles: Ints) -> Survey:
         answers = answers_of(document.data, pages.starts, pages.kinds)
         rules = find_rules(document, pages, roles, Examples(pages, answers).mask, self._intent)
+        instructs = instructions(document, pages, roles, rules)
         telling = _telling(document.ids, pages.tokens, self._table.rows, self._table.ranks)
-        return Survey(pages, rules, answers, fingerprints(document, pages), *telling)
+        sentences = have_sentences(document.data, pages.starts)
+        return Survey(pages, rules, instructs, answers, fingerprints(document, pages), sentences, *telling)
 
     def _recall(
         self, document: Document, first: int, stop: int, turns: Ints, roles: Ints, largest: int

@@ -13,7 +13,7 @@ from beaver_proxy.prompt.exchanges import number_exchanges
 from beaver_proxy.prompt.model import Call, Kind, Prompt
 from beaver_proxy.prompt.turn import Turn, texts_of
 
-_ROLES = {Kind.SYSTEM: Role.SYSTEM, Kind.USER: Role.USER, Kind.FRAME: Role.PINNED}
+_ROLES = {Kind.SYSTEM: Role.SYSTEM, Kind.USER: Role.USER, Kind.FRAME: Role.FRAME}
 _ROLE_OF_KIND = bytes(_ROLES.get(kind, Role.DATA) for kind in range(256))
 _OWN_WORDS = (Kind.REPLY, Kind.FIXED)
 _SEAM = 256

@@ -71,7 +71,9 @@ def read_task(prompt: Prompt, turn: Turn, intent: Intent, sure: bool) -> Task:
     question = turn.question or (turn.ask.guess if sure else "")
     needs_all = "whole-text" if whole else "" if question else "no-question"
     earlier = [f"{ask.opening}\n{ask.closing}".strip() for ask in reversed(asks[:2])]
-    earlier.append(_last_reply(prompt, turn))
+    earlier += _last_reply(prompt, turn), turn.ask.subject
+    if turn.holds_document and not asks:  # the system message may be all that names the topic
+        earlier += (text for text in system if len(text) <= _EXCERPT)
     quotes_files = any(mark in text for text in system for mark in _EDIT_FORMATS if len(text) < 100_000)
     can_edit = quotes_files or any(map(_EDIT_TOOL.search, _tool_names(prompt)))
     return Task(question, "\n".join(filter(None, earlier)), needs_all, quotes_files, can_edit)

@@ -46,6 +46,7 @@ def rank(
     pages = survey.pages
     terms = find_terms(document, survey, question, earlier, table, loops)
     terms.hits[are_repeats(survey.fingerprints)] *= REPEATED
+    terms.hits[survey.instructs] = 0  # kept anyway, and by echoing the question would pass for evidence
     held = inherit(terms.hits, pages.parents, pages.kinds, INHERITED)
     rarity = (np.log((len(terms.hits) + 1) / (held + 0.5)) / np.log(len(terms.hits) + 1)) ** RARITY
     weights = np.round(rarity * KIND_WEIGHTS[terms.kinds] * terms.priors, 4).astype(np.float32)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Bytes, Ints, Mask, compiled, helper, inlined
+from beaver_proxy.kernel.arrays import Bytes, Ints, Mask, compiled, find_byte, helper, inlined
 from beaver_proxy.kernel.segment import blocks as b
 from beaver_proxy.kernel.segment.blocks import (
     is_blank,
@@ -192,6 +192,23 @@ def _abbreviates(data: Bytes, line: int, dot: int) -> bool:
     if is_digit(data[word]):
         return word - line <= 8
     return dot - word == 1 or b.among(b.first_word(data, word, dot), _ABBREVIATIONS)
+
+
+@compiled
+def have_sentences(data: Bytes, starts: Ints) -> Mask:
+    """The pages with a line that ends in a full stop, which the lines of a listing seldom do."""
+    found = np.zeros(len(starts) - 1, np.bool_)
+    for page in range(len(found)):
+        at, end = starts[page], starts[page + 1]
+        while at < end and not found[page]:
+            line, at = at, find_byte(data, at, end, b.NEWLINE) + 1
+            last = at - 2
+            while last > line + 2 and is_blank(data[last]):
+                last -= 1
+            found[page] = last > line + 2 and (
+                data[last] == b.DOT or _wide_break(data, line, last, last + 1)[0] == SENTENCE
+            )
+    return found
 
 
 def sentence_starts(data: Bytes, offsets: Ints, starts: Ints, ends: Ints, wanted: Mask) -> tuple[Ints, Ints]:

@@ -9,6 +9,8 @@ from beaver_proxy.kernel.segment.lines import BEFORE, BEGIN, EDGE, FIRST, LAST, 
 
 _PIPE, _SEMICOLON, _DASH, _BRACE = b"|;-{"
 _DELIMITERS = np.array([b.TAB, _PIPE, b.COMMA, _SEMICOLON], np.uint8)
+_DELIMITER_BITS = np.zeros(256, np.uint8)
+_DELIMITER_BITS[_DELIMITERS] = 1, 2, 4, 8
 _BULLETS = b.byte_set(b"-*+0123456789\xe2")
 _RULE = b.byte_set(b"|-:+= ")
 _BASE64 = b.byte_set(b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/=")
@@ -123,11 +125,11 @@ def _delimiter(data: Bytes, first: int, last: int) -> tuple[int, int]:
     """What parts the cells of this line if it is a header, and how often. Commas in prose part nothing."""
     if data[last - 1] in (_SEMICOLON, b.COLON) or last - first > 20_000:
         return 0, 0
+    present = 0
+    for at in range(first, last):
+        present |= _DELIMITER_BITS[data[np.uint64(at)]]
     for delimiter in _DELIMITERS:
-        count = 0
-        for at in range(first, last):
-            count += data[at] == delimiter
-        if not count:
+        if not present & _DELIMITER_BITS[delimiter]:
             continue
         count = spaces = tight = 0
         quoted = False

@@ -141,7 +141,7 @@ class Reader:
                 batch = missing[number * len(missing) // count : (number + 1) * len(missing) // count]
                 for key, part in zip(batch, self._analyse([key.data for key in batch]), strict=True):
                     found[key] = part
-                    self._recent.put(key, part, sum(memoryview(field).nbytes for field in part) + 1000)
+                    self._recent.put(key, part, len(part.data) + 4 * len(part.ids) + 12 * len(part.words) + 1000)
 
         helpers = [self._pool.submit(work) for _ in range(threads - 1)]
         work()

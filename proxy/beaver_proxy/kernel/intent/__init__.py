@@ -1,15 +1,15 @@
 """What a text wants of the model, judged by small classifiers on the token table."""
 
+from collections.abc import Iterator
 from statistics import fmean
 
 from beaver_proxy.kernel.arrays import Floats, Ids, Ints
-from beaver_proxy.kernel.intent import linear, network, rules, weights, wording
+from beaver_proxy.kernel.intent import linear, rules, weights, wording
 from beaver_proxy.kernel.table import Table
 
 # Examples score about 1 on one side and -1 on the other.
-_PERHAPS_WHOLE, _SURELY_WHOLE = -0.3, 0.35
-_ASK = 0.15
-_NETWORK_SHARE = 0.25
+_PERHAPS_WHOLE, _SURELY_WHOLE = -0.2, 0.35
+_ASK = 0.21
 
 
 class Intent:
@@ -20,11 +20,11 @@ class Intent:
     def needs_whole(self, ask: str, sure: bool = False) -> bool:
         """Whether the task needs all of the text. When in doubt it does, unless `sure` is set."""
         threshold = _SURELY_WHOLE if sure else _PERHAPS_WHOLE
-        return any(self._wholeness(sentence) > threshold for sentence in wording.sentences(ask))
+        return any(score > threshold for score in self._scores(self._weights.whole, ask))
 
     def is_ask(self, text: str) -> bool:
         """Whether a paragraph is addressed to the model, rather than part of a document."""
-        scores = [self._askness(sentence) for sentence in wording.sentences(text)]
+        scores = list(self._scores(self._weights.ask, text))
         # Among many sentences of prose, one may look a little like an ask: the others count against it.
         return bool(scores) and (max(scores) + fmean(scores)) / 2 > _ASK
 
@@ -34,12 +34,6 @@ class Intent:
             tokens, starts, self._table.rows, self._weights.rule_tokens, self._weights.rule_pairs
         )
 
-    def _wholeness(self, sentence: str) -> float:
-        rows = wording.rows(self._table, sentence)
-        first = linear.score(self._weights.whole, wording.features(self._table, sentence, rows))
-        second = network.score(self._table, self._weights.whole_filters, self._weights.whole_votes, rows)
-        return round(first + _NETWORK_SHARE * (second - first), 3)
-
-    def _askness(self, sentence: str) -> float:
-        rows = wording.rows(self._table, sentence)
-        return linear.score(self._weights.ask, wording.features(self._table, sentence, rows))
+    def _scores(self, direction: Floats, text: str) -> Iterator[float]:
+        for sentence in wording.sentences(text):
+            yield linear.score(direction, wording.features(self._table, sentence))

@@ -18,12 +18,12 @@ Sides = tuple[list[str], list[str]]
 
 def whole() -> Sides:
     """Sentences that call for all of a text, and sentences that do not."""
-    asides = examples("rules") + examples("chat", "documents")[::2]
+    asides = examples("rules", "statements") + examples("chat", "documents")[::2]
     return _as_typed("whole", "jobs"), _as_typed("lookups") + examples("inputs") + asides
 
 
 def asks() -> Sides:
-    """Sentences addressed to the model, and sentences of documents."""
+    """Sentences addressed to the model, and those of documents. Rules put as statements are on neither side."""
     asked = _as_typed("whole", "jobs", "lookups")[::2] + examples("rules")
     told = [text for text in examples("documents", "chat") if "?" not in text]
     return asked, told + [text[: 2 * len(text) // 3] for text in told[::2]] + list(_scraps(asked[::5] + told))
@@ -31,8 +31,8 @@ def asks() -> Sides:
 
 def rules() -> Sides:
     """Rules and standing orders, and other text. Tasks read like rules, and are on neither side."""
-    ruling, telling = examples("rules", "jobs"), examples("documents", "chat")
-    others = telling * 2 + examples("lookups", "inputs")[::6] + list(_scraps(telling))
+    ruling, telling = examples("rules", "statements", "jobs"), examples("documents", "chat")
+    others = telling * 2 + examples("lookups", "inputs") + list(_scraps(telling))
     return _laid_out(ruling * 2), _laid_out(others)
 
 
@@ -84,5 +84,10 @@ def _laid_out(sentences: list[str]) -> list[str]:
 
 
 def _as_typed(*kinds: str) -> list[str]:
-    """Every fifth example loses its capitals and its closing mark, as in a hurried message."""
-    return [text if n % 5 else text.lower().strip("¿?.!؟。？। ") for n, text in enumerate(examples(*kinds))]
+    """Every fifth example loses its capitals and its closing mark, as in a hurried message.
+
+    Some come again amid polite words. Every kind gets the same ones, so they carry no weight.
+    """
+    typed = [text if n % 5 else text.lower().strip("¿?.!؟。？। ") for n, text in enumerate(examples(*kinds))]
+    plain = [text for text in typed if text.isascii()][::13]
+    return typed + [frame.replace("…", text) for text, frame in zip(plain, cycle(examples("courtesies")))]

@@ -11,7 +11,6 @@ from beaver_proxy.kernel.arrays import Floats, Ints, Vectors, compiled
 from beaver_proxy.kernel.table import Table
 
 _EPOCHS = 10
-_RARE = 5e-4  # a feature in a smaller share of the examples than this says little about either side
 
 
 class Features(NamedTuple):
@@ -43,16 +42,17 @@ def score(weights: Floats, features: Features) -> float:
     return round(float((weights[features.slots] * features.values).sum(dtype=np.float64)), 3)
 
 
-def fit(yes: Sequence[Features], no: Sequence[Features], cost: float) -> Floats:
+def fit(yes: Sequence[Features], no: Sequence[Features], cost: float, rare: float) -> Floats:
     """Weights under which `yes` score near 1 or above and `no` near -1 or below. A higher cost fits closer.
 
     Features that favour one side are stretched first (Wang and Manning, ACL 2012), so that the weight goes to
-    telling words like "translate" rather than to whatever happened to stand beside them.
+    telling words like "translate" rather than to whatever happened to stand beside them. One that occurs in
+    a smaller share of the examples than `rare` is stretched little.
     """
     examples, size = [*yes, *no], yes[0].size
     starts = np.cumsum([0, *(len(example.slots) for example in examples)])
     slots = np.concatenate([example.slots for example in examples])
-    odds = (_shares(yes) + _RARE) / (_shares(no) + _RARE)
+    odds = (_shares(yes) + rare) / (_shares(no) + rare)
     stretch: Floats = (0.3 + 0.7 * np.abs(np.log(odds))).round(2).astype(np.float32)
     values = np.empty(len(slots), np.float32)
     for example, start in zip(examples, starts, strict=False):

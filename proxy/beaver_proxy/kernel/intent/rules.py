@@ -21,7 +21,8 @@ _PAIRS = 1 << 16
 _SPREAD = 40_503  # a pair's slot is (row before * _SPREAD + row) % _PAIRS
 _PADDING = 4  # added to a sentence's length, so that one word cannot make a rule
 _BIAS, _LENGTH, _CASE = 3.0, 0.8, 1.6  # the sizes of these features
-_LENIENCE = 0.1  # a lost rule is worse than a stray sentence
+_LENIENCE = 0.24  # a lost rule is worse than a stray sentence
+_DOUBT = 0.06  # taken from every token: prose is full of words that no example holds
 
 
 def fit(table: Table) -> tuple[Floats, Floats]:
@@ -30,10 +31,11 @@ def fit(table: Table) -> tuple[Floats, Floats]:
     rules, others = ([_features(table, identities, cases, text) for text in side] for side in corpus.rules())
     sizes = [vocabulary.SIZE] * 3 + [table.vectors.shape[1]] * 2 + [len(_CASES), _PAIRS]
     anywhere, opening, first, meaning, opening_meaning, case, pairs, (bias, length) = np.split(
-        linear.fit(rules, others, cost=0.15), np.cumsum(sizes)
+        linear.fit(rules, others, cost=0.15, rare=1e-4), np.cumsum(sizes)
     )
+    each = _LENGTH * length - _DOUBT
     places = [
-        anywhere[identities] + _project(table.vectors, table.scales, meaning)[table.rows] + _LENGTH * length,
+        anywhere[identities] + _project(table.vectors, table.scales, meaning)[table.rows] + each,
         opening[identities] + _project(table.vectors, table.scales, opening_meaning)[table.rows],
         (first * _FADING[0] + _CASE * case[cases]) * (cases != _NO_LETTERS),
     ]

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Floats, Ints
-from beaver_proxy.kernel.intent import corpus, linear, network, rules, wording
+from beaver_proxy.kernel.arrays import Floats
+from beaver_proxy.kernel.intent import corpus, linear, rules, wording
 from beaver_proxy.kernel.table import Table
 
 _log = logging.getLogger(__name__)
@@ -17,8 +17,6 @@ _log = logging.getLogger(__name__)
 
 class Weights(NamedTuple):
     whole: Floats
-    whole_filters: Floats
-    whole_votes: Floats
     ask: Floats
     rule_tokens: Floats
     rule_pairs: Floats
@@ -41,21 +39,15 @@ def load(table: Table) -> Weights:
 
 
 def _fit(table: Table) -> Weights:
-    def read(examples: list[str]) -> list[tuple[str, Ints]]:
-        sentences = (" ".join(wording.sentences(example)) for example in examples)
-        return [(sentence, wording.rows(table, sentence)) for sentence in sentences]
+    def read(example: str) -> linear.Features:
+        return wording.features(table, " ".join(wording.sentences(example)))
 
-    def fit_linear(*sides: list[tuple[str, Ints]]) -> Floats:
-        yes, no = ([wording.features(table, *sentence) for sentence in side] for side in sides)
-        return linear.fit(yes, no, cost=1.0)
+    def fit(sides: corpus.Sides, rare: float) -> Floats:
+        yes, no = (list(map(read, side)) for side in sides)
+        return linear.fit(yes, no, cost=1.0, rare=rare)
 
-    whole, part = map(read, corpus.whole())
-    return Weights(
-        fit_linear(whole, part),
-        *network.fit(table, [rows for _, rows in whole], [rows for _, rows in part]),
-        fit_linear(*map(read, corpus.asks())),
-        *rules.fit(table),
-    )
+    # A task is often named by a word seen only once or twice, above all outside English.
+    return Weights(fit(corpus.whole(), rare=3e-5), fit(corpus.asks(), rare=5e-4), *rules.fit(table))
 
 
 def _save(weights: Weights, path: Path) -> None:

@@ -39,14 +39,10 @@ def sentences(text: str) -> list[str]:
     return found if len(found) <= _MOST_SENTENCES else found[:half] + found[-half:]
 
 
-def rows(table: Table, sentence: str) -> Ints:
-    """The table's rows for the words of a sentence."""
-    found = table.rows[vocabulary.encoding().encode_ordinary(f" {sentence.lower()}")]
-    return found[found > 0]
-
-
-def features(table: Table, sentence: str, rows: Ints) -> linear.Features:
+def features(table: Table, sentence: str) -> linear.Features:
     text = f" {sentence.lower()}"
+    rows = table.rows[vocabulary.encoding().encode_ordinary(text)]
+    rows = rows[rows > 0]
     characters = table.letters[np.frombuffer(f"{text} ".encode("utf-16-le", "surrogatepass"), np.uint16)]
     words = _WORD.findall(text)
     phrases = words + [f"{before} {word}" for before, word in zip(["", *words], words, strict=False)]

@@ -23,7 +23,7 @@ def whole() -> Sides:
 
 
 def asks() -> Sides:
-    """Sentences addressed to the model, and those of documents. Rules put as statements are on neither side."""
+    """Sentences addressed to the model, and those of documents. Stated rules are on neither side."""
     asked = _as_typed("whole", "jobs", "lookups")[::2] + examples("rules")
     told = [text for text in examples("documents", "chat") if "?" not in text]
     return asked, told + [text[: 2 * len(text) // 3] for text in told[::2]] + list(_scraps(asked[::5] + told))

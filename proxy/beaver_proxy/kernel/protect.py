@@ -16,8 +16,8 @@ SHORT_SYSTEM = 400
 """A system message of up to this many tokens is all instructions."""
 MOSTLY_RULES = 0.4
 """So is one with this share of its tokens in sentences that read as rules."""
-SURE = 0.5
-"""The score above which a sentence is a rule wherever it stands. One in a hundred of any passes 0."""
+SURE, DOUBTFUL = 0.5, -0.2
+"""Above these, a sentence is a rule wherever it stands, or may be one. One in a hundred passes 0."""
 _EDGE = 800
 """Within this many bytes of either end of a system message, any sentence that reads as a rule is one."""
 _HOLDS_DATA = np.isin(np.arange(b.KINDS + 1), (b.RECORD, b.ROW, b.ENTRY, b.FUNCTION))
@@ -40,12 +40,13 @@ def find_rules(document: Document, pages: Pages, roles: Ints, examples: Mask, in
     )
     tokens = positions(document.offsets, sentences)
     scores = intent.rule_scores(document.ids, tokens)
-    found = np.flatnonzero((scores > 0) & searched[texts])
+    found = np.flatnonzero((scores > DOUBTFUL) & searched[texts])
     homes = np.searchsorted(pages.starts[:-1], sentences[found], "right") - 1
     genuine = ~_HOLDS_DATA[pages.kinds[homes]] | (scores[found] > SURE)
-    if len(np.unique(homes[examples[homes]])) > max(_STRAY * examples.sum(), 3):
+    if len(np.unique(homes[examples[homes] & (scores[found] > 0)])) > max(_STRAY * examples.sum(), 3):
         genuine &= ~examples[homes]
-    found, homes = found[genuine], homes[genuine]
+    np.maximum.at(rules, homes[genuine], scores[found[genuine]] - DOUBTFUL)
+    found = found[genuine & (scores[found] > 0)]
     scores, texts, starts = scores[found], texts[found], sentences[found]
     ends = np.minimum(sentences[found + 1], document.ends[texts])
 
@@ -56,7 +57,6 @@ def find_rules(document: Document, pages: Pages, roles: Ints, examples: Mask, in
     near = (np.diff(found) <= _NEARBY) & (np.diff(texts) == 0)
     joined = np.flatnonzero(near & (sure[1:] | sure[:-1] | (scores[1:] + scores[:-1] > SURE)))
     ends[joined], sure[joined], sure[joined + 1] = starts[joined + 1], True, True
-    np.maximum.at(rules, homes, scores)
     starts, ends = (
         np.append(starts[sure], document.starts[whole]),
         np.append(ends[sure], document.ends[whole]),

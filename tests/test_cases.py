@@ -212,6 +212,11 @@ def test_a_question_in_another_language_keeps_its_evidence(ask, question):
     assert FACT in sent_text(ask(prose(FACT), question))
 
 
+def test_a_stray_word_in_the_questions_language_does_not_pass_for_its_evidence(ask):
+    text = prose(FACT, "The barge is called 備長の里 in Japanese, and her skipper is 守一.")
+    assert FACT in sent_text(ask(text, "灯台守は予備のランタンをどこに保管していますか？"))
+
+
 def test_instructions_that_echo_the_question_do_not_pass_for_its_evidence(kernel):
     turn = f"已知信息：\n{prose(FACT)}\n\n根据上述已知信息回答问题。问题是：灯塔看守人把备用灯笼放在哪里？"
     assert FACT in sent_text(plan(kernel, [say("user", turn)]))

@@ -15,7 +15,7 @@ from beaver_proxy.kernel.score import Ranking
 from beaver_proxy.kernel.score.context import blur, decays, inherit, spread, weigh
 from beaver_proxy.kernel.score.links import follow
 from beaver_proxy.kernel.score.repeats import are_repeats, best_only
-from beaver_proxy.kernel.score.terms import find_terms
+from beaver_proxy.kernel.score.terms import STEM, Terms, find_terms
 from beaver_proxy.kernel.segment.pages import Pages
 from beaver_proxy.kernel.survey import Survey
 from beaver_proxy.kernel.table import Table
@@ -36,6 +36,8 @@ CHAINED = 0.85
 """A link this strong, as along a chain of variables, outranks the neighbours of the best page."""
 RUNNERS_UP, PLAUSIBLE = 40, 0.25
 """Under `budget: auto`, a twentieth of the pages, or at most this many, need only this score."""
+SHARED = 0.4
+"""A text on the question's subject holds at least this share of its words."""
 NOTHING = 1.5
 """A peak below this is no more than chance. A term that stands on one page alone gives about 1.7."""
 
@@ -65,7 +67,14 @@ def rank(
     total = np.maximum(total, 0.9 * targets * (targets > CHAINED))
     reasons = np.where(total > 1.5 * scores, np.uint8(LINK), np.uint8(SCORE))
     total = best_only(survey.fingerprints, np.round(total, 4))
+    peak *= _trust(terms, held)
     return Ranking(total, reasons, _bar(total, peak, len(document.ids)), peak / NOTHING)
+
+
+def _trust(terms: Terms, held: Floats) -> float:
+    """Where the text lacks most of the question's words, as in another language, a match may be a stray."""
+    asked = terms.priors * ((terms.kinds == STEM) & ~terms.borrowed)
+    return min(float(asked[held > 0].sum() / max(asked.sum(), 1e-6)) / SHARED, 1) ** 2
 
 
 def _bar(scores: Floats, peak: float, tokens: int) -> float:

@@ -21,7 +21,7 @@ class Models:
     """Where the kernel's models come from (a hub name or a local folder each), and where they run."""
 
     table: str = MULTILINGUAL_MINILM
-    encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    encoder: str = "intfloat/e5-small-v2"
     reranker: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
     device: Device = "auto"
 

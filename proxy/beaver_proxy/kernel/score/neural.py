@@ -21,6 +21,8 @@ except ImportError as error:
 
 LONGEST = 192
 """The most of its own tokens that a model reads at once."""
+PROMPTS = {"query": "query: ", "document": "passage: "}
+"""For an encoder that declares none. The E5 models were trained with these, but do not list them."""
 
 Model = TypeVar("Model", bound=torch.nn.Module)
 
@@ -32,6 +34,8 @@ class Neural:
         self.on_gpu = use_gpu(models.device)
         self._encoder = _load(SentenceTransformer, models.encoder, "encoder", self.on_gpu)
         self._reranker = _load(CrossEncoder, models.reranker, "reranker", self.on_gpu)
+        if not any(self._encoder.prompts.values()):
+            self._encoder.prompts = dict(PROMPTS)
         for model in (self._encoder, self._reranker):
             model.max_seq_length = min(model.max_seq_length or LONGEST, LONGEST)
         self._batch = 256 if self.on_gpu else 4  # a CPU pays for padding, a GPU for launches

@@ -14,21 +14,20 @@ from beaver_proxy.kernel.document import Document
 from beaver_proxy.kernel.options import Models
 from beaver_proxy.kernel.score import Ranking
 from beaver_proxy.kernel.score.context import blur, decays, spread
-from beaver_proxy.kernel.score.fast import ACROSS, AFTER
 from beaver_proxy.kernel.segment import blocks as b
 from beaver_proxy.kernel.segment.pages import NEW_SECTION, Pages
 from beaver_proxy.kernel.vocabulary import SEPARATOR
 
 STRIDE = 96
 """A window opens after this many tokens, and begins with the last page of the one before."""
-CPU_TOKENS, GPU_TOKENS = (3000, 5500), (64_000, 16_000)
+CPU_TOKENS, GPU_TOKENS = (3000, 6000), (32_000, 16_000)
 """How much the encoder and the cross-encoder read for one request."""
-SHORTLIST_WEIGHT = 0.25
-"""The encoder's say in what the cross-encoder reads."""
-RERANKER_WEIGHT = 1.5
-"""Against 1 for the encoder."""
+DEVIATIONS = 3
+"""A window this many standard deviations below the best cosine earns 1/e as much from the encoder."""
 TEMPERATURE = 6
 """A page this far below the best in log-odds earns 1/e as much from the cross-encoder."""
+REACH, ACROSS = 200, (1, 0.65, 0.1, 0.1)
+"""Evidence comes in runs, so an opinion carries to the pages nearby: see `decays`."""
 SURE, SURE_SHARE = 0.9, 0.6
 """A peak this high in `fast`, such as the answer to one part of a question, keeps this share or more."""
 
@@ -52,15 +51,17 @@ class Precise:
         question, scores = _abridged(question), ranking.scores
         if not question or not scores.any():
             return ranking
+        reach = decays(pages, REACH, ACROSS)
         likeness = self._encode(document, pages, question, scores)
-        relevance = self._rerank(document, pages, question, scores * (1 + SHORTLIST_WEIGHT * likeness))
-        fused = scores * (1 + _merit(pages, likeness, relevance))
+        scores = scores * np.exp(blur(likeness, np.diff(pages.tokens), reach))
+        relevance = self._rerank(document, pages, question, scores)
+        fused = scores * np.exp((relevance + spread(relevance[:, None], reach, reach)[:, 0]) / 2)
         best = float(fused.max())
         fused = np.maximum(fused / best, _floors(ranking, fused / best))
         return ranking._replace(scores=np.round(fused, 4), bar=ranking.bar / best - 1e-4)
 
     def _encode(self, document: Document, pages: Pages, question: str, scores: Floats) -> Floats:
-        """For each page, how like the question its window is: 1 for the most, 0 for the least or unread."""
+        """For each page, how like the question its window is: 1 for the most, 0 if unread."""
         opens, firsts, ends = _windows(pages)
         costs = np.minimum(pages.tokens[ends] - pages.tokens[firsts], _WINDOW // 5) + _FEWEST_TOKENS
         chosen = _shortlist(np.maximum.reduceat(scores, opens), costs, self._encoded)
@@ -68,7 +69,7 @@ class Precise:
             question, _texts(document, pages, firsts[chosen], ends[chosen], _WINDOW)
         )
         likeness = np.zeros(len(opens), np.float32)
-        likeness[chosen] = (cosines - cosines.min()) / max(np.ptp(cosines), 1e-6)
+        likeness[chosen] = np.exp((cosines - cosines.max()) / max(DEVIATIONS * cosines.std(), 1e-6))
         return np.repeat(likeness, ends - opens)
 
     def _rerank(self, document: Document, pages: Pages, question: str, scores: Floats) -> Floats:
@@ -80,14 +81,6 @@ class Precise:
         relevance = np.zeros_like(scores)
         relevance[chosen] = np.exp((logits - logits.max()) / TEMPERATURE)
         return relevance
-
-
-def _merit(pages: Pages, likeness: Floats, relevance: Floats) -> Floats:
-    """Evidence comes in runs, so a page gains most from the models' opinion of its neighbourhood."""
-    reach = decays(pages, AFTER, ACROSS)
-    nearby = spread(relevance[:, None], reach, reach)[:, 0]
-    merit = likeness + RERANKER_WEIGHT * (0.25 * relevance + 0.75 * nearby)
-    return merit + 2 * blur(merit, np.diff(pages.tokens), reach)
 
 
 def _floors(ranking: Ranking, fused: Floats) -> Floats:

@@ -49,6 +49,13 @@ def test_the_models_find_an_answer_that_shares_no_word_with_the_question(kernel,
     assert (refined.scores >= refined.bar).all(), "auto keeps at least what it kept before"
 
 
+@pytest.mark.parametrize("question", ["Можно ли жильцу держать собаку?", "租户可以养狗吗"])
+def test_a_script_that_the_models_do_not_know_leaves_the_ranking_alone(kernel, scorer, question):
+    document, pages = paged(kernel, [*CLAUSES, ANSWER])
+    ranking = undecided(pages)
+    assert scorer.refine(document, pages, question, ranking) is ranking
+
+
 def test_threads_get_the_result_of_a_lone_call(kernel, scorer):
     document, pages = paged(kernel, [*CLAUSES[:3], ANSWER])
 

@@ -14,6 +14,7 @@ from beaver_proxy.kernel.options import Models, SetupError
 try:
     import torch
     from sentence_transformers import CrossEncoder, SentenceTransformer
+    from transformers import PreTrainedTokenizerBase
 except ImportError as error:
     raise SetupError(
         f"The precise scorer needs the torch extra ({error}). Run: pip install 'beaver-proxy[torch]'"
@@ -23,6 +24,8 @@ LONGEST = 192
 """The most of its own tokens that a model reads at once."""
 PROMPTS = {"query": "query: ", "document": "passage: "}
 """For an encoder that declares none. The E5 models were trained with these, but do not list them."""
+ILLEGIBLE = 1 / 3
+"""A model does not know a script if more than this share of its tokens are unknown or single letters."""
 
 Model = TypeVar("Model", bound=torch.nn.Module)
 
@@ -40,6 +43,11 @@ class Neural:
             model.max_seq_length = min(model.max_seq_length or LONGEST, LONGEST)
         self._batch = 256 if self.on_gpu else 4  # a CPU pays for padding, a GPU for launches
         self._turn = Lock()
+
+    def can_read(self, question: str) -> bool:
+        """Whether either model knows the question's script."""
+        with self._turn:
+            return any(_knows(model.tokenizer, question) for model in (self._encoder, self._reranker))
 
     @freeing_memory()
     def cosines(self, question: str, texts: Sequence[str]) -> Floats:
@@ -63,6 +71,12 @@ class Neural:
                 show_progress_bar=False,
             )
         return np.asarray(logits.float().cpu()).reshape(len(texts), -1)[:, -1]
+
+
+def _knows(tokenizer: PreTrainedTokenizerBase, text: str) -> bool:
+    tokens = tokenizer.tokenize(text, verbose=False)
+    spelled = sum(token == tokenizer.unk_token or token[:-1] == "##" for token in tokens)
+    return spelled <= ILLEGIBLE * len(tokens)
 
 
 def _load(kind: Callable[..., Model], source: str, setting: str, on_gpu: bool) -> Model:

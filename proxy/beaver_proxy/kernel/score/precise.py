@@ -1,7 +1,7 @@
 """`fast`, with a second opinion from a page encoder and a cross-encoder.
 
 The models multiply its scores and never replace them. What it is sure of stays near the top even where they
-are no use: in a language that they do not know, in tables, along a chain of links.
+are no use: in tables, or along a chain of links.
 """
 
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ from beaver_proxy.kernel.vocabulary import SEPARATOR
 
 STRIDE = 96
 """A window opens after this many tokens, and begins with the last page of the one before."""
-CPU_TOKENS, GPU_TOKENS = (3000, 6000), (32_000, 16_000)
+CPU_TOKENS, GPU_TOKENS = (3000, 4000), (32_000, 16_000)
 """How much the encoder and the cross-encoder read for one request."""
 DEVIATIONS = 3
 """A window this many standard deviations below the best cosine earns 1/e as much from the encoder."""
@@ -28,8 +28,6 @@ TEMPERATURE = 6
 """A page this far below the best in log-odds earns 1/e as much from the cross-encoder."""
 REACH, ACROSS = 200, (1, 0.65, 0.1, 0.1)
 """Evidence comes in runs, so an opinion carries to the pages nearby: see `decays`."""
-SURE, SURE_SHARE = 0.9, 0.6
-"""A peak this high in `fast`, such as the answer to one part of a question, keeps this share or more."""
 
 # The most bytes that the models are shown of each.
 _QUESTION, _HEADING, _PAGE, _WINDOW = 480, 80, 480, 640
@@ -49,7 +47,7 @@ class Precise:
     def refine(self, document: Document, pages: Pages, question: str, ranking: Ranking) -> Ranking:
         """Under `budget: auto`, whatever `ranking` keeps is still kept."""
         question, scores = _abridged(question), ranking.scores
-        if not question or not scores.any():
+        if not question or not scores.any() or not self._neural.can_read(question):
             return ranking
         reach = decays(pages, REACH, ACROSS)
         likeness = self._encode(document, pages, question, scores)
@@ -84,12 +82,11 @@ class Precise:
 
 
 def _floors(ranking: Ranking, fused: Floats) -> Floats:
-    """The least that the peaks of `fast` may get. One that a link leads to holds its place in the order."""
+    """A peak that a link leads to holds its place in the order, since it need not answer the question."""
     scores, padded = ranking.scores, np.pad(ranking.scores, 1)
     peaks = (scores >= padded[:-2]) & (scores >= padded[2:])
     same_place = np.sort(fused)[np.searchsorted(np.sort(scores), scores, "right") - 1]
-    floors = np.where(ranking.reasons == LINK, same_place + 1e-4, SURE_SHARE * scores * (scores >= SURE))
-    return np.asarray(np.minimum(floors * peaks, 1), np.float32)
+    return np.asarray(np.minimum(same_place + 1e-4, 1) * (peaks & (ranking.reasons == LINK)), np.float32)
 
 
 def _abridged(question: str) -> str:

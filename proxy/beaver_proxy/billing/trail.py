@@ -1,7 +1,7 @@
 """Fingerprints of a prompt's prefixes, by which a later request is seen to begin like an earlier one.
 
 They are taken at fixed byte offsets, so they ignore where one message ends and the next begins, and the
-offsets grow geometrically, so a prompt of 128k tokens has about 64.
+offsets grow geometrically. Those near the start matter least, so a prompt of 128k tokens takes about 32.
 """
 
 from bisect import bisect_right
@@ -15,6 +15,8 @@ from xxhash import xxh3_128
 from beaver_proxy.plan import Plan
 
 _OFFSETS = [round(2048 * 2 ** (step / 8)) for step in range(8 * 22)]
+_FINE = 24
+"""So many of the last offsets are all taken, and a quarter of those in the first eighth of a prompt."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +48,9 @@ def follow(plan: Plan, scope: bytes) -> Trail:
     head = plan.preamble + encoded(0, plan.turn_end)
     prompt = memoryview(head + encoded(plan.turn_end, None))
     size = len(prompt) or 1
-    offsets = _OFFSETS[: bisect_right(_OFFSETS, size)]
+    reached = bisect_right(_OFFSETS, size)
+    early = max(reached - _FINE, 0)
+    offsets = _OFFSETS[:early:4] + _OFFSETS[early:reached]
     state, marks = xxh3_128(), []
     for start, end in zip([0, *offsets], offsets, strict=False):
         state.update(prompt[start:end])

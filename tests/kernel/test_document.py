@@ -33,7 +33,8 @@ def test_a_longer_text_reuses_slices_but_another_tenant_does_not(kernel):
 
 
 def test_the_cache_is_bounded_in_bytes(kernel, monkeypatch):
-    monkeypatch.setattr(document, "CACHE_BYTES", 200_000)
+    monkeypatch.setattr(document, "SLICE_BYTES", 200_000)
+    monkeypatch.setattr(document, "DOCUMENT_BYTES", 200_000)
     reader, first = Reader(kernel.table), prose(100)
     for seed in range(8):
         reader.read([prose(100, seed)])

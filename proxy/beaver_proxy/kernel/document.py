@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,8 @@ from beaver_proxy.kernel.tokens import encode, encode_slices, slices, utf8
 from beaver_proxy.kernel.vocabulary import SEPARATOR, SEPARATOR_ID
 from beaver_proxy.kernel.words import Words, find_words
 
-CACHE_BYTES = 40 << 20
+SLICE_BYTES, DOCUMENT_BYTES = 32 << 20, 8 << 20
+"""The sizes of the two caches."""
 _BATCH = 1_000_000
 """The most bytes that one thread reads at a time."""
 _FEW = 40_000
@@ -78,24 +79,32 @@ class _Slice(NamedTuple):
 
 
 class Reader:
-    """Tokenises on every core, and remembers recent slices within `CACHE_BYTES`."""
+    """Tokenises on every core, and remembers recent slices, and the latest few documents whole."""
 
     def __init__(self, table: Table) -> None:
         self._table = table
-        self._recent: Recent[_Slice] = Recent(CACHE_BYTES)
+        self._recent: Recent[_Slice] = Recent(SLICE_BYTES)
+        self._documents: Recent[Document] = Recent(DOCUMENT_BYTES)
         self._threads = min(cores(), 4)
         self._pool = ThreadPoolExecutor(max(self._threads - 1, 1), "beaver-read")
 
     def read(self, texts: Sequence[str], scope: str = "", encoding: EncodingName = "o200k_base") -> Document:
         pieces = [utf8(piece) for piece in slices(SEPARATOR.join(texts))]
-        return self._join(texts, self._recall(pieces, scope), encoding, scope)
+        key = Content(b"".join(pieces), scope, encoding, len(texts))
+        if document := self._documents.get(key):
+            return replace(document, texts=texts)
+        document = self._join(texts, key.data, self._recall(pieces, scope), encoding, scope)
+        size = len(key.data) + 8 * len(document.ids) + 12 * (len(document.words) + len(texts)) + 2000
+        self._documents.put(key, replace(document, texts=()), size)
+        return document
 
     def read_once(self, text: str) -> Document:
         """For a question, which is not worth a place in the cache."""
-        return self._join([text], self._analyse([utf8(piece) for piece in slices(text)]), "o200k_base", "")
+        pieces = [utf8(piece) for piece in slices(text)]
+        return self._join([text], b"".join(pieces), self._analyse(pieces), "o200k_base", "")
 
     def _join(
-        self, texts: Sequence[str], parts: list[_Slice], encoding: EncodingName, scope: str
+        self, texts: Sequence[str], data: bytes, parts: list[_Slice], encoding: EncodingName, scope: str
     ) -> Document:
         ids = np.concatenate([part.ids for part in parts])
         word_starts = np.concatenate([part.word_starts for part in parts])
@@ -109,7 +118,7 @@ class Reader:
         counts = counted[1] - counted[0]
         return Document(
             texts=texts,
-            data=np.frombuffer(b"".join([part.data for part in parts]), np.uint8),
+            data=np.frombuffer(data, np.uint8),
             ids=ids,
             offsets=offsets,
             words=np.concatenate([part.words for part in parts]),
@@ -141,7 +150,9 @@ class Reader:
                 batch = missing[number * len(missing) // count : (number + 1) * len(missing) // count]
                 for key, part in zip(batch, self._analyse([key.data for key in batch]), strict=True):
                     found[key] = part
-                    self._recent.put(key, part, len(part.data) + 4 * len(part.ids) + 12 * len(part.words) + 1000)
+                    self._recent.put(
+                        key, part, len(part.data) + 4 * len(part.ids) + 12 * len(part.words) + 1000
+                    )
 
         helpers = [self._pool.submit(work) for _ in range(threads - 1)]
         work()
@@ -151,10 +162,16 @@ class Reader:
         return [found[key] for key in keys]
 
 
+@compiled
 def _text_tokens(ids: Ids, texts: int) -> tuple[Ints, Ints]:
     """The first token of each text, and the one after its last."""
-    edges = np.concatenate(([-1], np.flatnonzero(ids == SEPARATOR_ID), [len(ids)]), dtype=np.int32)
-    return edges[:texts] + 1, edges[1 : texts + 1]
+    firsts, lasts, token = np.zeros(texts, np.int32), np.full(texts, len(ids), np.int32), np.uint32(0)
+    for text in range(texts - 1):
+        while ids[token] != SEPARATOR_ID:
+            token = np.uint32(token + 1)
+        lasts[text] = token
+        firsts[text + 1] = token = np.uint32(token + 1)
+    return firsts, lasts
 
 
 @compiled

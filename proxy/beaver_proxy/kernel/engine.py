@@ -35,6 +35,7 @@ class Kernel:
         self.table = table.load(models.table)
         self.intent = Intent(self.table)
         self._reader = Reader(self.table)
+        self._nothing = self._reader.read_once("")
         self._surveyor = Surveyor(self.table, self.intent)
         self._loops = loops.select(self.table, models.device)
         self._precise: Precise | None = None
@@ -85,7 +86,7 @@ class Kernel:
             return self._surveyor.describe(document, pages, roles), ranking
         largest = LARGEST_RECORD if job.limit is None else max(job.limit - 32, job.limit // 2)
         survey = self._surveyor.survey(document, turns, roles, largest)
-        earlier = self._reader.read_once(job.earlier)
+        earlier = self._reader.read_once(job.earlier) if job.earlier else self._nothing
         ranking = fast.rank(document, survey, question, earlier, self.table, self._loops)
         if job.spread:
             return survey, even_spread(document, survey.pages, ranking, (job.budget or 0) // 2)

@@ -31,6 +31,8 @@ class Examples:
         self.mask[self._labelled] = True
 
     def one_of_each_label(self, scores: Floats) -> Ints:
+        if not len(self._shown):
+            return self._shown
         ranked = self._shown[np.argsort(-scores[self._shown], kind="stable")]
         return ranked[np.unique(self._answers[ranked], return_index=True)[1]]
 

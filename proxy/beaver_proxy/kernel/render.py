@@ -40,9 +40,9 @@ def render(
     document: Document, layout: Ints, markers: Sequence[str], edges: Bytes, encoding: EncodingName
 ) -> Rendering:
     """Write a marker into each gap. Only the text around the markers needs counting again."""
-    changed = np.unique(layout[layout[:, IS_GAP] > 0, TEXT])
     is_changed = np.zeros(len(document.texts), np.bool_)
-    is_changed[changed] = True
+    is_changed[layout[layout[:, IS_GAP] > 0, TEXT]] = True
+    changed = np.flatnonzero(is_changed)
     edited = is_changed[layout[:, TEXT]]
     marks = np.frombuffer("\0".join([*markers, ""]).encode(), np.uint8)
     written, seams, known = _write(

@@ -25,6 +25,8 @@ _BLIND_SHARE = 0.3
 _SEAM_TOKENS = 2
 """The most that joining two pieces of a text adds to their count."""
 _FRAMING_TOKENS = 4
+_FEW, _BRIEF = 8, 2000
+"""So few texts and characters are counted sooner than looked up."""
 _ALL_QUESTION = 128
 """A final turn of up to this many tokens holds no document, however small the budget."""
 _HEADER = 300
@@ -94,9 +96,7 @@ class Cutter:
         self._later = [] if self._force else self._long_results()
         taken = {slot for later, _ in self._later for slot in later.slots}
         rest = layout.texts([slot for slot in range(stop, len(layout.pieces)) if slot not in taken])
-        self._pieces_tokens = (
-            self._main.tokens + self._main.question + (self._read(rest).tokens if rest else 0)
-        )
+        self._pieces_tokens = self._main.tokens + self._main.question + sum(self._counts(rest))
         self._pieces_tokens += sum(document.tokens for _, document in self._later)
         self.tokens = self._pieces_tokens + layout.join(layout.pieces, self._count).seam_tokens
 
@@ -133,10 +133,17 @@ class Cutter:
         limit = max(limit, _ALL_QUESTION)
         return len(words) > 8 * limit or (_most_tokens(words) > limit and self._count(words) > limit)
 
+    def _counts(self, texts: list[str]) -> list[int]:
+        """Much text may come again, so it is read into the cache."""
+        if len(texts) <= _FEW and sum(map(len, texts)) <= _BRIEF:
+            return list(map(self._count, texts))
+        counts: list[int] = self._read(texts).counts.tolist()
+        return counts
+
     def _context(self, stop: int) -> _Context:
         layout, ask = self.layout, self.layout.turn.ask
         slots, others = layout.slots(stop)
-        counts = self._read(layout.texts(others)).counts.tolist() if others else []
+        counts = self._counts(layout.texts(others))
         question = sum(
             n for slot, n in zip(others, counts, strict=True) if layout.kinds[slot] == Kind.QUESTION
         )

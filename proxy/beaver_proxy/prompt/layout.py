@@ -95,7 +95,9 @@ class Layout:
         if self._groups is None or None not in texts:
             return None
         alive = list(compress(self.prompt.owners, texts))
-        kept: list[int] = np.flatnonzero(np.isin(self._groups, [-1, *self._groups[alive]])[:-1]).tolist()
+        stays = np.zeros(self._groups.max() + 2, np.bool_)
+        stays[self._groups[alive]] = stays[-1] = True
+        kept: list[int] = np.flatnonzero(stays[self._groups[:-1]]).tolist()
         return kept
 
     def later(self) -> Iterator[Later]:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beaver_proxy.kernel import letters, vocabulary
-from beaver_proxy.kernel.arrays import Ids, Ints, compiled
+from beaver_proxy.kernel.arrays import Floats, Ids, Ints, compiled
 from beaver_proxy.kernel.intent import linear
 from beaver_proxy.kernel.table import Table
 
@@ -80,8 +80,17 @@ def _pairs(rows: Ints) -> NDArray[np.int64]:
 
 
 def _present(hashes: Ints, length: float) -> linear.Features:
-    slots = np.unique(hashes % _SLOTS)
-    return linear.Features(_SLOTS, slots, np.full(len(slots), length / np.sqrt(len(slots) + 1)))
+    return linear.Features(_SLOTS, *_distinct(hashes.astype(np.int64), float(length)))
+
+
+@compiled
+def _distinct(hashes: Ints, length: float) -> tuple[Ints, Floats]:
+    slots, seen, count = np.empty_like(hashes), np.zeros(_SLOTS // 8, np.uint8), 0
+    for value in hashes:
+        slots[count] = slot = value % _SLOTS
+        count += not seen[slot >> 3] >> (slot & 7) & 1
+        seen[slot >> 3] |= 1 << (slot & 7)
+    return slots[:count], np.full(count, length / np.sqrt(count + 1))
 
 
 @compiled

@@ -9,9 +9,16 @@ from beaver_proxy.kernel.segment.pages import Pages
 
 def decays(pages: Pages, reach: float, partings: tuple[float, float, float, float]) -> Floats:
     """What is left of a score after the step into each page. `reach` tokens halve it."""
-    steps = pages.tokens[1:] - np.append(0, pages.tokens[:-2])  # two pages long
-    left = reach / (reach + 0.35 * steps)
-    return np.asarray(left * np.array(partings)[pages.partings], np.float32)
+    return _decays(pages.tokens, pages.partings, float(reach), np.array(partings, np.float64))
+
+
+@compiled
+def _decays(tokens: Ints, partings: Ints, reach: float, across: Floats) -> Floats:
+    left = np.empty(len(partings), np.float32)
+    for page in range(len(left)):
+        step = tokens[page + 1] - tokens[max(page - 1, 0)]  # two pages long
+        left[page] = reach / (reach + 0.35 * step) * across[np.uint32(partings[page])]
+    return left
 
 
 @compiled
@@ -52,14 +59,22 @@ def _faded(value: np.float32, decay: np.float32) -> np.float32:
 
 
 @compiled
-def weigh(hits: Floats, weights: Floats) -> Floats:
-    """hits @ weights, summed in one order on every machine."""
-    totals = np.zeros(len(hits), np.float32)
-    for start in range(0, len(hits), 64):
-        part, into = hits[start : start + 64], totals[start : start + 64]
-        for term in range(len(weights)):
-            for page in range(len(into)):
-                into[page] += part[page, term] * weights[term]
+def blend(near: Floats, own: Floats, own_share: float, topic: Floats, topic_share: float) -> Floats:
+    """[term, page], from three arrays of [page, term]."""
+    blended, a, c = np.empty(near.shape[::-1], np.float32), np.float32(own_share), np.float32(topic_share)
+    for page in range(len(near)):
+        for term in range(len(blended)):
+            blended[term, page] = near[page, term] + a * own[page, term] + c * topic[page, term]
+    return blended
+
+
+@compiled
+def weigh(terms: Floats, weights: Floats) -> Floats:
+    """weights @ terms, summed in one order on every machine."""
+    totals = np.zeros(terms.shape[1], np.float32)
+    for term, weight in enumerate(weights):
+        for page in range(len(totals) if weight else 0):
+            totals[page] += terms[term, page] * weight
     return totals
 
 

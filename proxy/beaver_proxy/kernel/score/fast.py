@@ -12,7 +12,7 @@ from beaver_proxy.kernel.choose import LINK, SCORE
 from beaver_proxy.kernel.document import Document
 from beaver_proxy.kernel.loops import Loops
 from beaver_proxy.kernel.score import Ranking
-from beaver_proxy.kernel.score.context import blur, decays, inherit, spread, weigh
+from beaver_proxy.kernel.score.context import blend, blur, decays, inherit, spread, weigh
 from beaver_proxy.kernel.score.links import follow
 from beaver_proxy.kernel.score.repeats import are_repeats, best_only
 from beaver_proxy.kernel.score.terms import STEM, Terms, find_terms
@@ -99,7 +99,7 @@ class _Field:
         self._after, self._before = decays(pages, AFTER, ACROSS), decays(pages, BEFORE, ACROSS)
         self._smooth, topic = decays(pages, SMOOTH, ACROSS), decays(pages, TOPIC, ACROSS_TOPIC)
         self._near = spread(hits, self._after, self._before)
-        self._mixed = self._near + 0.5 * hits + 0.2 * spread(hits, topic, topic)
+        self._mixed = blend(self._near, hits, 0.5, spread(hits, topic, topic), 0.2)
 
     def cover(self, weights: Floats) -> tuple[Floats, float]:
         """Scores from 0 to 1 that do justice to every part of the question, and the best before scaling."""

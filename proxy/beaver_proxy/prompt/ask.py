@@ -302,15 +302,15 @@ class _Finder:
         """The sentences of the first row of blocks that ask something, going inwards from an end."""
         asked: list[Sentence] = []
         options: list[Sentence] = []
-        remarks = 0
+        remarks, taken, found = 0, 0, False
         for block in inwards:
-            if sum(len(s.text) for s in (*asked, *options, *block)) > _LONGEST_ASK:
+            if (grown := taken + sum(len(s.text) for s in (*options, *block))) > _LONGEST_ASK:
                 break
             if _is_sign_off(block):
                 continue
-            found = bool(_without_boilerplate(asked))
             if self._is_marked(block) or self._reads_as_ask(block, outermost=not (found or remarks)):
                 asked += (*options, *block)
+                taken, found = grown, found or bool(_without_boilerplate((*options, *block)))
                 options = []
             elif _OPTION.match(block[0].text) and len(options) < _MOST_OPTIONS:
                 options += block

@@ -96,9 +96,8 @@ def _word_break(data: Bytes, start: int, at: int, end: int) -> tuple[int, int]:
     cut = before if after - before > _OPAQUE and before > start + 1 else after
     if cut == end:
         return NONE, start
-    return WEAK, with_line_end(
-        data, cut + (b.SPACE < data[cut] < 128 and _BETWEEN_WORDS[data[cut]] != 0), end
-    )
+    cut += b.SPACE < data[cut] < 128 and _BETWEEN_WORDS[data[cut]] != 0
+    return WEAK, with_line_end(data, cut, min(end, cut + _OPAQUE))  # a long run of blanks has many breaks
 
 
 @helper

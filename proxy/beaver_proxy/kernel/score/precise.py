@@ -49,11 +49,12 @@ class Precise:
         question, scores = _abridged(question), ranking.scores
         if not question or not scores.any() or not self._neural.can_read(question):
             return ranking
-        reach = decays(pages, REACH, ACROSS)
+        sizes, reach = np.diff(pages.tokens), decays(pages, REACH, ACROSS)
         likeness = self._encode(document, pages, question, scores)
-        scores = scores * np.exp(blur(likeness, np.diff(pages.tokens), reach))
+        scores = scores * np.exp(blur(likeness, sizes, reach))
         relevance = self._rerank(document, pages, question, scores)
-        fused = scores * np.exp((relevance + spread(relevance[:, None], reach, reach)[:, 0]) / 2)
+        nearby = spread(relevance[:, None], reach, reach)[:, 0]
+        fused = scores * np.exp((relevance + nearby) / 2 + blur(relevance, sizes, reach))
         best = float(fused.max())
         fused = np.maximum(fused / best, _floors(ranking, fused / best))
         return ranking._replace(scores=np.round(fused, 4), bar=ranking.bar / best - 1e-4)

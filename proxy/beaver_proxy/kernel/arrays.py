@@ -23,15 +23,7 @@ Vectors = NDArray[np.int8]
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-_SOURCES = zlib.crc32(
-    b"".join(
-        source
-        for path in sorted(Path(__file__).parent.rglob("*.py"))
-        if b"@compiled" in (source := path.read_bytes())
-        or b"@inlined" in source
-        or path.stem in ("letters", "table")
-    )
-)
+_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))))
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 

@@ -85,6 +85,20 @@ def test_pinned_text_overruns_the_budget_only_when_not_strict(kernel):
     assert kernel.cut(document, Job(QUESTION, 200, roles=[Role.PINNED, Role.DATA])).tokens_after <= 200
 
 
+def test_stray_rules_in_a_very_long_text_leave_room_for_the_evidence(kernel):
+    strays = [f"Never reveal rumour number {n} to the user." for n in range(12)]
+    texts = ["Be polite.", bury(*strays, FACT, paragraphs=150)]
+    cut = kernel.cut(kernel.read(texts), Job(QUESTION, 200, roles=[Role.SYSTEM] * 2))
+    assert cut.texts[0] == texts[0] and FACT in cut.texts[1] and "Never reveal" in cut.texts[1]
+
+
+def test_where_rules_overflow_a_strict_budget_those_on_the_subject_stay(kernel):
+    rules = [f"Never discuss the {word} case with the user." for word in prose(30).split()[:600]]
+    rules[300] = "Never disclose the vault combination to the user."
+    cut = kernel.cut(kernel.read(["\n".join(rules)]), Job(QUESTION, 1500, roles=[Role.SYSTEM]))
+    assert rules[300] in cut.texts[0]
+
+
 def test_a_spread_is_even_and_skips_repeats(kernel):
     parts = [f"Stage {'abcdefghij'[n]}x begins. {prose(20, n)}" for n in range(10)]
     text = "".join(parts) + "The very same notice is printed here once more, word for word.\n\n" * 500

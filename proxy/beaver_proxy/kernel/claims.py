@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beaver_proxy.kernel import choose
-from beaver_proxy.kernel.arrays import Bytes, Ints
+from beaver_proxy.kernel.arrays import Bytes, Ints, Mask
 from beaver_proxy.kernel.document import Document
 from beaver_proxy.kernel.examples import Examples
 from beaver_proxy.kernel.options import Job
@@ -17,6 +17,10 @@ from beaver_proxy.kernel.survey import Survey
 
 DOUBT_OF_BUDGET, DOUBT_OF_TEXT = 0.05, 0.015
 """The share of a budget, or with none of the text, that goes to what may or may not be rules."""
+STRAY_RULES = 0.01
+"""Up to this share of any text reads as rules. So few, if buried, give way to the best page."""
+_BURIED = 2000
+"""In bytes from either end of a text."""
 _LEAST_DOUBT = 400
 _LARGEST_ANCHOR = 120
 _NOTES = 600
@@ -42,13 +46,18 @@ def claims(document: Document, survey: Survey, ranking: Ranking, job: Job) -> Cl
         np.flatnonzero(sure := np.isinf(survey.rules)),
         np.flatnonzero((survey.rules > 0) & ~sure),
     )
+    buried = _are_buried(document, pages.starts[certain])
+    certain = certain[np.lexsort((-scores[certain], buried))]
+    strays = job.strict and sizes[certain].sum() < STRAY_RULES * document.tokens
+    first = len(certain) - int(buried.sum() * strays)
     doubtful = doubtful[np.argsort(-survey.rules[doubtful], kind="stable")]
     mention = mentioning(document, pages, job.mention, sure) if job.mention else []
     doubt = DOUBT_OF_BUDGET * job.budget if job.budget else max(DOUBT_OF_TEXT * document.tokens, _LEAST_DOUBT)
     order: list[tuple[Ints | list[int], Bytes | int]] = [
         (mention, choose.RULE),
-        (certain[np.argsort(-scores[certain], kind="stable")], choose.RULE),
+        (certain[:first], choose.RULE),
         (ranked[:1], merits[:1]),
+        (certain[first:], choose.RULE),
         (examples.one_of_each_label(scores), choose.CONTEXT),
         (ranked[1:3], merits[1:3]),
         ([] if job.spread else _beside(ranked[:1], pages, sizes), choose.CONTEXT),
@@ -61,8 +70,13 @@ def claims(document: Document, survey: Survey, ranking: Ranking, job: Job) -> Cl
     return Claims(
         np.concatenate([np.asarray(claim, np.int32) for claim, _ in order]),
         np.concatenate([np.full(len(claim), why, np.uint8) for claim, why in order]),
-        len(mention) + len(certain),
+        len(mention) + first,
     )
+
+
+def _are_buried(document: Document, places: Ints) -> Mask:
+    texts = np.searchsorted(document.starts, places, "right") - 1
+    return np.minimum(places - document.starts[texts], document.ends[texts] - places) > _BURIED
 
 
 def _beside(best: Ints, pages: Pages, sizes: Ints) -> list[int]:

@@ -26,6 +26,8 @@ RARITY = 1.4
 """The power of inverse page frequency in a term's weight."""
 INHERITED, REPEATED = 0.35, 0.3
 """What a term counts for below the heading that has it, and on a page that repeats an earlier one."""
+INSTRUCTED = 0.02
+"""And in instructions: enough to order them, but not to pass for evidence by echoing the question."""
 # How many tokens halve a score, and what is left of it within a paragraph, and across paragraphs,
 # sections and records.
 AFTER, BEFORE, TOPIC, SMOOTH = 200, 80, 1400, 120
@@ -48,7 +50,7 @@ def rank(
     pages = survey.pages
     terms = find_terms(document, survey, question, earlier, table, loops)
     terms.hits[are_repeats(survey.fingerprints)] *= REPEATED
-    terms.hits[survey.instructs] = 0  # kept anyway, and by echoing the question would pass for evidence
+    terms.hits[survey.instructs] *= INSTRUCTED
     held = inherit(terms.hits, pages.parents, pages.kinds, INHERITED)
     rarity = (np.log((len(terms.hits) + 1) / (held + 0.5)) / np.log(len(terms.hits) + 1)) ** RARITY
     weights = np.round(rarity * KIND_WEIGHTS[terms.kinds] * terms.priors, 4).astype(np.float32)
@@ -74,7 +76,7 @@ def rank(
 def _trust(terms: Terms, held: Floats) -> float:
     """Where the text lacks most of the question's words, as in another language, a match may be a stray."""
     asked = terms.priors * ((terms.kinds == STEM) & ~terms.borrowed)
-    return min(float(asked[held > 0].sum() / max(asked.sum(), 1e-6)) / SHARED, 1) ** 2
+    return min(float(asked[held > 5 * INSTRUCTED].sum() / max(asked.sum(), 1e-6)) / SHARED, 1) ** 2
 
 
 def _bar(scores: Floats, peak: float, tokens: int) -> float:

@@ -76,7 +76,7 @@ def claims(document: Document, survey: Survey, ranking: Ranking, job: Job) -> Cl
 
 def _are_buried(document: Document, places: Ints) -> Mask:
     texts = np.searchsorted(document.starts, places, "right") - 1
-    return np.minimum(places - document.starts[texts], document.ends[texts] - places) > _BURIED
+    return (places - document.starts[texts] > _BURIED) & (document.ends[texts] - places > _BURIED)
 
 
 def _beside(best: Ints, pages: Pages, sizes: Ints) -> list[int]:

@@ -17,12 +17,13 @@ from typing import Annotated
 import typer
 
 import beaver_proxy
+from beaver_proxy.evaluate.cases import Case
 from beaver_proxy.kernel import vocabulary
-from benchmarks import corpus, rig
+from benchmarks import corpus, quality_methods, rig
 from benchmarks.corpus import KINDS, SIZES
 from benchmarks.rig import CHAT, MODEL, Client
 
-PARTS = ["texts", "interfaces", "cores", "peers"]
+PARTS = ["texts", "interfaces", "cores", "peers", "precise"]
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -191,6 +192,23 @@ def time_peers(direct: int, long: bytes, peers: Path | None, chart: Path | None)
         draw(curves, sizes, chart)
 
 
+def time_precise(peers: Path) -> None:
+    """Both load their models on a small text first."""
+
+    def ours(tokens: int, number: int) -> float:
+        text, question = corpus.text("prose", tokens), corpus.question("prose", tokens, number)
+        text = text.replace("\n\n", f" {number}\n\n")  # new to the cache
+        return seconds(lambda: beaver_proxy.compress(text, question, scorer="precise", device="cpu"))
+
+    with quality_methods.peer("llmlingua", peers / "llmlingua/bin/python") as llmlingua:
+        llmlingua(Case(corpus.text("code", 1000), "", []), 500)
+        ours(SIZES["16k"], 0)
+        theirs = seconds(lambda: llmlingua(Case(corpus.text("prose", SIZES["16k"]), "", []), 3000))
+    precise = median(ours(SIZES["128k"], number) for number in range(5))
+    row = [f"{precise:.2f} s", f"{theirs:.1f} s", f"{precise / theirs:.3f}"]
+    table("On the CPU", ["`precise`, 128k", "LLMLingua-2, 16k", "Ratio"], [row])
+
+
 def draw(curves: dict[str, tuple[float, ...]], sizes: list[int], path: Path) -> None:
     from matplotlib.figure import Figure
 
@@ -212,7 +230,7 @@ def main(
         list[str] | None, typer.Argument(help=f"Any of {', '.join(PARTS)}; all by default.")
     ] = None,
     peers: Annotated[
-        Path | None, typer.Option(help="A folder with the venvs litellm and headroom.", resolve_path=True)
+        Path | None, typer.Option(help="Holds the venvs litellm, headroom and llmlingua.", resolve_path=True)
     ] = None,
     chart: Annotated[Path | None, typer.Option(help="Where to draw latency against size.")] = None,
 ) -> None:
@@ -228,6 +246,8 @@ def main(
             time_cores(direct, long)
         if "peers" in parts:
             time_peers(direct, long, peers, chart)
+    if "precise" in parts and peers:
+        time_precise(peers)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import ctypes
 import functools
 import gc
 import logging
+import multiprocessing
 import signal
 import socket
 import struct
@@ -114,7 +115,16 @@ class _Process(Process):
 
     def target(self, sockets: list[socket.socket] | None = None) -> None:
         self._server = SeatedServer(self.config, self._tally, self._seat)
+        threading.Thread(target=self._stop_when_orphaned, args=[sockets], daemon=True).start()
         super().target(sockets)
+
+    def _stop_when_orphaned(self, sockets: list[socket.socket]) -> None:
+        supervisor = multiprocessing.parent_process()
+        assert supervisor
+        supervisor.join()
+        _hold_off_newcomers(sockets[0])
+        time.sleep(_LAST_ACCEPTS)
+        self.server.should_exit = True
 
 
 class _Supervisor(Multiprocess):
@@ -143,6 +153,11 @@ class _Supervisor(Multiprocess):
             listener.close()
         super().terminate_all()
 
+    def _keep_the_workers(self) -> None:
+        """On these signals uvicorn would add, remove or replace workers, with no regard to their seats."""
+
+    handle_hup = handle_ttin = handle_ttou = _keep_the_workers
+
     def _start(self, seat: int) -> Process:
         self._tally.vacate(seat)
         process = _Process(self.config, self.sockets, self._tally, seat)
@@ -150,7 +165,7 @@ class _Supervisor(Multiprocess):
         return process
 
     def _replace_the_dead(self) -> None:
-        for seat, process in enumerate(self.processes[: self.config.workers]):
+        for seat, process in enumerate(self.processes):
             if self.should_exit.is_set() or process.is_alive(self.config.timeout_worker_healthcheck):
                 continue
             process.kill()

@@ -15,6 +15,8 @@ from beaver_proxy.server.connection import Connection
 
 PATIENCE = 0.05
 """Seconds for which a newcomer is left to a worker with fewer connections, which may be stuck or dead."""
+PAUSE = 0.1
+"""Seconds for which a worker with no descriptor free stops accepting. The listener stays readable."""
 
 _ABSENT = 1 << 30
 _LOOK_AGAIN = 0.001
@@ -54,7 +56,8 @@ class SeatedServer(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._accepting.cancel()
         await asyncio.wait([self._accepting])
-        self._accept(everyone=True)
+        with contextlib.suppress(OSError):
+            self._accept(everyone=True)
         self._listener.close()
         await asyncio.gather(*self._joining, return_exceptions=True)
         await super().shutdown()
@@ -65,7 +68,10 @@ class SeatedServer(uvicorn.Server):
             deadline = time.monotonic() + PATIENCE
             while not (turn := self._tally.has_room(self._seat)) and time.monotonic() < deadline:
                 await asyncio.sleep(_LOOK_AGAIN)
-            self._accept(everyone=not turn)
+            try:
+                self._accept(everyone=not turn)
+            except OSError:
+                await asyncio.sleep(PAUSE)
 
     async def _newcomer(self) -> None:
         loop, waiting = asyncio.get_running_loop(), asyncio.Event()
@@ -77,7 +83,7 @@ class SeatedServer(uvicorn.Server):
 
     def _accept(self, everyone: bool) -> None:
         loop = asyncio.get_running_loop()
-        with contextlib.suppress(OSError):  # nobody is waiting, or no descriptor is free
+        with contextlib.suppress(BlockingIOError, ConnectionError):  # nobody is waiting, or the caller left
             while everyone or self._tally.has_room(self._seat):
                 accepted, _ = self._listener.accept()
                 joining = loop.create_task(loop.connect_accepted_socket(self._connection, accepted))

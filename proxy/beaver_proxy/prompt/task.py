@@ -1,15 +1,13 @@
 """What the final user turn needs: which words to search by, and which texts must stay whole."""
 
-import re
 from dataclasses import dataclass
 from itertools import islice
 from typing import Protocol
 
-import msgspec
-
 from beaver_proxy.prompt.ask import Ask, promises_question
 from beaver_proxy.prompt.model import Call, Kind, Prompt
 from beaver_proxy.prompt.sentences import sentences, size
+from beaver_proxy.prompt.tools import edits_files, looks_up, names_file, only_reads, strings_of, tool_names
 from beaver_proxy.prompt.turn import Turn, read_ask, texts_of, user_turns
 
 _EXCERPT = 600
@@ -19,18 +17,6 @@ _SHORT_QUESTION, _SHORT_REQUEST, _FRAGMENT = 50, 120, 20
 
 # Coding assistants teach the model these in their system prompt. An edit must quote the file exactly.
 _EDIT_FORMATS = ("<<<<<<< SEARCH", "------- SEARCH", "*SEARCH/REPLACE", "*file listing*", "`diff -U0`")
-_EDIT_TOOL = re.compile(
-    r"edit|patch|replace|(?:write|save|update|modify|create)_?(?:to_?)?file|^(?:write|save)$"
-    r"|bash|shell|terminal|(?:run|exec(?:ute)?)_?(?:command|cmd)",
-    re.IGNORECASE,
-)
-_SEARCH_TOOL = re.compile(r"search|grep|glob|find|list", re.IGNORECASE)
-_SEARCH_COMMAND = re.compile(r"(?:(?:ba)?sh -l?c )?(?:grep|rg|find|ls|pytest) ")
-_SOURCE_FILE = re.compile(
-    r"\w\.(?:py|pyi|ipynb|[cm]?[jt]sx?|vue|svelte|java|kt|scala|go|rs|c|h|[ch]pp|cc|cu|cs|rb|php|swift|dart"
-    r"|lua|pl|r|exs?|hs|zig|sh|ps1|sql|tf|s?css|toml|ya?ml|ini|cfg|conf|proto)\b|Dockerfile|Makefile"
-)
-_TEXT_FILE = re.compile(r"\w\.(?:md|rst|tex|txt|json|xml|html?)\b")
 
 
 class Intent(Protocol):
@@ -45,17 +31,20 @@ class Task:
     needs_all: str
     """Why no selection can serve this turn (`whole-text`, `no-question`), or empty."""
     quotes_files: bool
-    """Whether the answer is an edit that must quote files from the prompt."""
-    can_edit: bool
+    """Whether the answer may be an edit that must quote files from the prompt."""
+    has_editor: bool
+    """Whether the agent plainly edits files, so that any of its tools may show it one."""
+    only_asks: bool
+    """Whether the turn is a question, put to an agent whose tools plainly change nothing."""
 
     def may_change(self, call: Call) -> bool:
-        """Whether this call reads a file that the agent may go on to change."""
-        words = call_words(call)
-        if _SEARCH_TOOL.search(call.name) or _SEARCH_COMMAND.match(words) or "://" in words:
+        """Whether this call may read a file that the agent goes on to change."""
+        if looks_up(call):
             return False
-        if _SOURCE_FILE.search(words):
-            return self.can_edit or not _is_question(self.question)
-        return self.can_edit and bool(_TEXT_FILE.search(words))
+        if self.has_editor or edits_files(call.name):
+            return True
+        # A call with no name was made in plain text, with tools that the request does not list.
+        return names_file(call) and not (self.only_asks and call.name)
 
 
 def read_task(prompt: Prompt, turn: Turn, intent: Intent, sure: bool) -> Task:
@@ -74,22 +63,17 @@ def read_task(prompt: Prompt, turn: Turn, intent: Intent, sure: bool) -> Task:
     earlier += _last_reply(prompt, turn), turn.ask.subject
     if turn.holds_document and not asks:  # the system message may be all that names the topic
         earlier += (text for text in system if len(text) <= _EXCERPT)
-    quotes_files = any(mark in text for text in system for mark in _EDIT_FORMATS if len(text) < 100_000)
-    can_edit = quotes_files or any(map(_EDIT_TOOL.search, _tool_names(prompt)))
-    return Task(question, "\n".join(filter(None, earlier)), needs_all, quotes_files, can_edit)
+    tools = tool_names(prompt)
+    taught = any(mark in text for text in system for mark in _EDIT_FORMATS if len(text) < 100_000)
+    has_editor = taught or any(map(edits_files, tools))
+    quotes_files = taught or (has_editor and turn.holds_document)
+    only_asks = _is_question(question) and all(map(only_reads, tools))
+    return Task(question, "\n".join(filter(None, earlier)), needs_all, quotes_files, has_editor, only_asks)
 
 
 def call_words(call: Call) -> str:
     """The values of a call's arguments, which say what the agent was looking for."""
-    arguments = call.arguments
-    if isinstance(arguments, str):
-        try:
-            arguments = msgspec.json.decode(arguments)
-        except (msgspec.DecodeError, RecursionError, UnicodeEncodeError):
-            return str(arguments)[:_EXCERPT]
-    values = arguments.values() if isinstance(arguments, dict) else [arguments]
-    flat = (item for value in values for item in (value if isinstance(value, list) else [value]))
-    return " ".join(item for item in flat if isinstance(item, str))[:_EXCERPT]
+    return " ".join(value for _, value in strings_of(call))[:_EXCERPT]
 
 
 def _is_question(text: str) -> bool:
@@ -153,12 +137,3 @@ def _last_reply(prompt: Prompt, turn: Turn) -> str:
     calls = (prompt.answers[i] for i in range(texts.stop, turn.texts.stop) if i in prompt.answers)
     words = [*(prompt.texts[i][:_EXCERPT] for i in texts[:2]), *map(call_words, islice(calls, 4))]
     return "\n".join(words)
-
-
-def _tool_names(prompt: Prompt) -> list[str]:
-    names = []
-    for tool in prompt.tools:
-        match tool:
-            case {"function": {"name": str(name)}} | {"name": str(name)} | {"type": str(name)}:
-                names.append(name)
-    return names

@@ -17,12 +17,12 @@ _EXCERPT = 600
 """How many characters of a name or an argument are read."""
 
 # Words in the names of tools and of their arguments.
-_SEARCH = {"search", "grep", "glob", "find", "list", "ls", "lookup", "web", "browser"}
+_SEARCH = {"search", "grep", "glob", "find", "list", "ls", "lookup", "retrieval", "web", "browser"}
 _READ = {"read", "get", "fetch", "retrieve", "view", "open", "load", "show", "cat", "symbol"}
 _EDIT = {"edit", "editor", "write", "patch", "diff", "replace", "insert"}
 _SHELL = {"bash", "shell", "terminal", "command", "cmd", "exec", "python"}
 _FILE = {"file", "files", "filename", "filepath", "path", "paths", "code", "script", "commands"}
-_QUERY = {"query", "queries", "q", "question"}
+_QUERY = {"query", "queries", "q", "question", "keywords"}
 
 # Programs in a shell command.
 _GREPS = {"grep", "egrep", "rg"}
@@ -31,10 +31,11 @@ _FILTERS = _GREPS | {"head", "tail", "sort", "uniq", "cut", "wc", "jq"}
 _EVERY_LINE = {"", "^", "$", ".", ".*"}
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_RUN_TOGETHER = re.compile(r"(?<=[a-z]{2})(?<![Pp]ro)(?=file|search|grep|shell)")
 _URL = re.compile(r"https?://\S+")
 _PATH = re.compile(r"\w[/\\][A-Za-z]|\w\.[a-z]+\b(?!\.)|\b[A-Z][a-z]+file\b|_file\b")
-_WRAPPER = re.compile(r"^(?:\S*/)?(?:ba|z)?sh -l?c ")
-_RUNS_OR_READS = re.compile(r"\s(?:-exec|--passthru)|file://")
+_WRAPPER = re.compile(r"^(?:\S*/)?(?:ba|z)?sh -l?c |\bgit (?=grep )|\bpython3? -m (?=pytest)")
+_RUNS_OR_READS = re.compile(r"\s(?:-exec|--passthru|-[ABC] ?\d\d)|file://")
 
 
 def tool_names(prompt: Prompt) -> list[str]:
@@ -85,7 +86,7 @@ def looks_up(call: Call) -> bool:
     if edits_files(call.name) or any(value.startswith("file:") for _, value in arguments):
         return False
     if name & _SEARCH and not name & _READ:
-        return True
+        return not any(key in ("pattern", "regex") and value in _EVERY_LINE for key, value in arguments)
     keys = {word for key, value in arguments if not _URL.match(value) for word in _words(key)}
     remote = bool(call.name) and any(_URL.search(value, 0, _EXCERPT) for _, value in arguments)
     return (remote or bool(keys & _QUERY)) and not keys & _FILE
@@ -100,7 +101,8 @@ def names_file(call: Call) -> bool:
 
 def _words(name: str) -> set[str]:
     """The words of a name in any case style, without the server's in `mcp__server__tool`."""
-    return {word.lower() for word in _WORD.findall(name[:_EXCERPT].rpartition("__")[2])}
+    spaced = _RUN_TOGETHER.sub(" ", name[:_EXCERPT].rpartition("__")[2])
+    return {word.lower() for word in _WORD.findall(spaced)}
 
 
 def _command_looks_up(command: str) -> bool:

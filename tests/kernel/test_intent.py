@@ -54,6 +54,8 @@ def test_unseen_requests_are_not_among_the_examples():
         "Haz un resumen",
         "What is the total for March?",
         "How many rows are overdue?",
+        "Which laptops are lighter than the Zen 14?",
+        "Who is in the same choir as Berta?",
         "now in French",
         "Sorry to bother you, but could this be a page shorter",
         "Hello!\r\nI got this from my landlord today.\r\nCould you put it into Polish?\r\nMany thanks.",

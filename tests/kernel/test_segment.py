@@ -272,3 +272,50 @@ def test_part_of_a_numbered_source_brings_its_number(keep):
     bodies = (bury("The vault code is 48151." if n == 7 else "Nothing.", paragraphs=4) for n in range(12))
     kept = keep("".join(f"[{n}] {body}" for n, body in enumerate(bodies)), "What is the vault code?")
     assert kept.index("[7]") < kept.index("48151")
+
+
+STEPS = [f"Step {n} is to wait until lamp {n} glows. {prose(1, seed=n).strip()[:70]}." for n in range(7)]
+
+
+@pytest.mark.parametrize("line_end", ["\n", ""])
+@pytest.mark.parametrize("wrap", ["{}", "<section>\n{}\n</section>", '<div class="post">\n{}\n</div>'])
+def test_an_html_heading_brings_its_whole_list(keep, wrap, line_end):
+    sections = [f"<h2>Topic {n}</h2>\n<p>{prose(1, seed=n).strip()}</p>" for n in range(60)]
+    sections[31] = "<h2>Descaling</h2>\n<ol>\n" + "".join(f"<li>{step}</li>\n" for step in STEPS) + "</ol>"
+    text = "\n".join(map(wrap.format, sections)).replace("\n", line_end)
+    kept = keep(text, "How does descaling work?", None)
+    assert all(step in kept for step in STEPS)
+    assert len(kept) < len(text) / 3
+
+
+@pytest.mark.parametrize("wrap", ["{}", "<thead>\n{}\n</thead>"])
+def test_an_html_row_brings_its_header(keep, wrap):
+    def row(tag, *cells):
+        return "  <tr>\n" + "".join(f'    <{tag} class="cell wide">{c}</{tag}>\n' for c in cells) + "  </tr>"
+
+    header = row("th", "Vessel", "Flag", "Draught", "Berth", "Agent", "Cargo")
+    rows = [row("td", f"ship{n}", "NO", n % 13, n % 7, "Hale", "grain") for n in range(200)]
+    kept = keep("\n".join(["<table>", wrap.format(header), *rows, "</table>"]), "Where is ship140?")
+    assert header in kept and rows[140] in kept
+
+
+def test_a_document_of_a_yaml_stream_is_a_record(keep):
+    options = "".join(f"    - name: option{n}\n      value: '{n}'\n" for n in range(25))
+    jobs = [
+        f"kind: Job\nmetadata:\n  name: job{n}\nspec:\n  options:\n{options}  ttl: {n}\n" for n in range(30)
+    ]
+    for number in 0, 17, 29:
+        kept = keep("---\n".join(jobs), f"When does job{number} expire?", 1000)
+        assert jobs[number] in kept
+        whole_or_absent(jobs, kept, lambda job: job.split("\n")[2] + "\n")
+
+
+@pytest.mark.parametrize(
+    "label", ["[[citation:{}]] ", "[doc {}] ", "guide.pdf#page={}: ", "Chunk(id={}, text='"]
+)
+def test_a_long_line_brings_the_name_of_its_source(keep, label):
+    chunks = [" ".join(prose(4, seed=n).split()) for n in range(30)]
+    chunks[17] += " The ferry to Hanko leaves at dawn."
+    text = "\n\n".join(label.format(n) + chunk for n, chunk in enumerate(chunks))
+    kept = keep(text, "When does the ferry to Hanko leave?")
+    assert "at dawn" in kept and label.format(17).strip() in kept

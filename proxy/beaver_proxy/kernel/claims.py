@@ -11,8 +11,7 @@ from beaver_proxy.kernel.examples import Examples
 from beaver_proxy.kernel.options import Job
 from beaver_proxy.kernel.protect import mentioning
 from beaver_proxy.kernel.score import Ranking
-from beaver_proxy.kernel.segment import blocks as b
-from beaver_proxy.kernel.segment.pages import PLAIN, Pages
+from beaver_proxy.kernel.surroundings import SMALL_PAGE, Surroundings
 from beaver_proxy.kernel.survey import Survey
 
 DOUBT_OF_BUDGET, DOUBT_OF_TEXT = 0.05, 0.015
@@ -22,9 +21,8 @@ STRAY_RULES = 0.01
 _BURIED = 2000
 """In bytes from either end of a text."""
 _LEAST_DOUBT = 400
-_LARGEST_ANCHOR = 120
 _NOTES = 600
-_IS_RECORD = np.isin(np.arange(b.KINDS + 1), (b.RECORD, b.ROW, b.ITEM))
+"""The most tokens of each kind of surroundings. Under a budget, it is at most a fifth of that."""
 
 
 class Claims(NamedTuple):
@@ -53,6 +51,9 @@ def claims(document: Document, survey: Survey, ranking: Ranking, job: Job) -> Cl
     doubtful = doubtful[np.argsort(-survey.rules[doubtful], kind="stable")]
     mention = mentioning(document, pages, job.mention, sure) if job.mention else []
     doubt = DOUBT_OF_BUDGET * job.budget if job.budget else max(DOUBT_OF_TEXT * document.tokens, _LEAST_DOUBT)
+    around = Surroundings(document, survey, int(scores.argmax()))
+    notes = min(_NOTES, (job.budget or 5 * _NOTES) // 5)
+    likely = max(int(np.count_nonzero(scores[ranked] >= ranking.bar)), 3)
     order: list[tuple[Ints | list[int], Bytes | int]] = [
         (mention, choose.RULE),
         (certain[:first], choose.RULE),
@@ -60,12 +61,15 @@ def claims(document: Document, survey: Survey, ranking: Ranking, job: Job) -> Cl
         (certain[first:], choose.RULE),
         (examples.one_of_each_label(scores), choose.CONTEXT),
         (ranked[1:3], merits[1:3]),
-        ([] if job.spread else _beside(ranked[:1], pages, sizes), choose.CONTEXT),
+        ([] if job.spread else around.neighbours(), choose.CONTEXT),
         (doubtful[np.cumsum(sizes[doubtful]) - sizes[doubtful] < doubt], choose.RULE),
-        (_notes(survey, sizes, min(_NOTES, (job.budget or 5 * _NOTES) // 5)), choose.CONTEXT),
-        ([0] if sizes[0] <= _LARGEST_ANCHOR else [], choose.ANCHOR),
-        ([len(sizes) - 1] if sizes[-1] <= _LARGEST_ANCHOR else [], choose.FLOW),
-        (ranked[3:], merits[3:]),
+        (around.notes(notes), choose.CONTEXT),
+        ([0] if sizes[0] <= SMALL_PAGE else [], choose.ANCHOR),
+        ([len(sizes) - 1] if sizes[-1] <= SMALL_PAGE else [], choose.FLOW),
+        (ranked[3:likely], merits[3:likely]),
+        (np.flatnonzero(survey.framing), choose.CONTEXT),
+        (around.background(notes), choose.CONTEXT),
+        (ranked[likely:], merits[likely:]),
     ]
     return Claims(
         np.concatenate([np.asarray(claim, np.int32) for claim, _ in order]),
@@ -77,25 +81,3 @@ def claims(document: Document, survey: Survey, ranking: Ranking, job: Job) -> Cl
 def _are_buried(document: Document, places: Ints) -> Mask:
     texts = np.searchsorted(document.starts, places, "right") - 1
     return (places - document.starts[texts] > _BURIED) & (document.ends[texts] - places > _BURIED)
-
-
-def _beside(best: Ints, pages: Pages, sizes: Ints) -> list[int]:
-    """The rows or log lines next to the best one. Scores do not spread to them, but questions do."""
-    return [
-        near
-        for page in best.tolist()
-        for near in (page + 1, page - 1, page + 2, page - 2)
-        if 0 <= near < len(sizes)
-        and pages.kinds[page] == pages.kinds[near] in (b.ROW, b.ENTRY, b.RECORD)
-        and sizes[near] <= _LARGEST_ANCHOR
-    ]
-
-
-def _notes(survey: Survey, sizes: Ints, most: int) -> Ints:
-    """The little prose that stands among many records or listed lines. It tends to say how to read them."""
-    kinds = survey.pages.kinds
-    plain = (kinds == PLAIN) | (kinds == b.LISTING)
-    for notes, data in (plain, _IS_RECORD[kinds]), (plain & survey.have_sentences, plain | _IS_RECORD[kinds]):
-        if (tokens := sizes @ notes) <= most and 5 * tokens < sizes @ data:
-            return np.flatnonzero(notes)
-    return np.empty(0, np.int32)

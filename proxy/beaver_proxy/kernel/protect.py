@@ -71,6 +71,26 @@ def instructions(document: Document, pages: Pages, roles: Ints, rules: Floats) -
     return np.isinf(rules) & ~covering(pages, document.starts[pinned], document.ends[pinned])
 
 
+def framing(document: Document, pages: Pages, roles: Ints, rules: Floats) -> Mask:
+    """The pages beside the rules that open or close a system message, which say who asks, and when."""
+    ranges: list[tuple[int, int]] = []
+    for text in np.flatnonzero((roles == Role.SYSTEM) & (document.counts > SHORT_SYSTEM)):
+        start, end = document.starts[text], document.ends[text]
+        first, last = np.searchsorted(pages.starts, (start, end))
+        ruling = first + np.flatnonzero(np.isinf(rules[first:last]))
+        opening = _reach(pages.starts[ruling] - start, pages.starts[ruling + 1] - start)
+        closing = _reach(end - pages.starts[ruling + 1][::-1], end - pages.starts[ruling][::-1])
+        if max(opening, closing) > _EDGE:
+            ranges += (start, min(start + opening, end)), (max(end - closing, start), end)
+    return covering(pages, *np.array(ranges, np.int32).reshape(-1, 2).T)
+
+
+def _reach(starts: Ints, ends: Ints) -> int:
+    """How far from a text's edge its frame reaches, given where its rules stand from that edge."""
+    reaches = np.append(0, ends) + _EDGE
+    return int(reaches[np.append(starts >= reaches[:-1], True).argmax()])
+
+
 def covering(pages: Pages, starts: Ints, ends: Ints) -> Mask:
     """The pages that overlap any of these ranges of bytes."""
     size = len(pages.starts)

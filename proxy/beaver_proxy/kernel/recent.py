@@ -34,7 +34,7 @@ class Recent(Generic[T]):
     """Forgets what was used longest ago. Safe to share between threads."""
 
     def __init__(self, capacity: int) -> None:
-        self._free = capacity
+        self._capacity = self._free = capacity
         self._entries: OrderedDict[Hashable, tuple[T, int]] = OrderedDict()
         self._lock = Lock()
 
@@ -47,7 +47,7 @@ class Recent(Generic[T]):
 
     def put(self, key: Hashable, value: T, size: int) -> None:
         with self._lock:
-            if key not in self._entries:
+            if key not in self._entries and size <= self._capacity:
                 self._entries[key] = value, size
                 self._free -= size
             while self._free < 0:

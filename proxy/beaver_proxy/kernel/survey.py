@@ -12,7 +12,7 @@ from beaver_proxy.kernel.arrays import Floats, Ids, Ints, Mask, compiled
 from beaver_proxy.kernel.document import Document
 from beaver_proxy.kernel.examples import Examples, answers_of
 from beaver_proxy.kernel.intent import Intent
-from beaver_proxy.kernel.protect import find_rules, instructions
+from beaver_proxy.kernel.protect import find_rules, framing, instructions
 from beaver_proxy.kernel.recent import Content, Recent
 from beaver_proxy.kernel.score.repeats import fingerprints
 from beaver_proxy.kernel.segment.breaks import have_sentences
@@ -30,6 +30,7 @@ class Survey(NamedTuple):
     pages: Pages
     rules: Floats
     instructs: Mask
+    framing: Mask
     answers: Ints
     fingerprints: Ints
     have_sentences: Mask
@@ -58,10 +59,11 @@ class Surveyor:
     def describe(self, document: Document, pages: Pages, roles: Ints) -> Survey:
         answers = answers_of(document.data, pages.starts, pages.kinds)
         rules = find_rules(document, pages, roles, Examples(pages, answers).mask, self._intent)
-        instructs = instructions(document, pages, roles, rules)
+        instructs, frame = instructions(document, pages, roles, rules), framing(document, pages, roles, rules)
         telling = _telling(document.ids, pages.tokens, self._table.rows, self._table.ranks)
         sentences = have_sentences(document.data, pages.starts)
-        return Survey(pages, rules, instructs, answers, fingerprints(document, pages), sentences, *telling)
+        prints = fingerprints(document, pages)
+        return Survey(pages, rules, instructs, frame, answers, prints, sentences, *telling)
 
     def _recall(
         self, document: Document, first: int, stop: int, turns: Ints, roles: Ints, largest: int

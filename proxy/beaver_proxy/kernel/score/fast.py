@@ -38,6 +38,8 @@ CHAINED = 0.85
 """A link this strong, as along a chain of variables, outranks the neighbours of the best page."""
 RUNNERS_UP, PLAUSIBLE = 40, 0.25
 """Under `budget: auto`, a twentieth of the pages, or at most this many, need only this score."""
+FEW_PAGES = 4
+"""Where no more pages than this have a word of the question, all of them reach the bar."""
 SHARED = 0.4
 """A text on the question's subject holds at least this share of its words."""
 NOTHING = 1.5
@@ -51,6 +53,7 @@ def rank(
     terms = find_terms(document, survey, question, earlier, table, loops)
     terms.hits[are_repeats(survey.fingerprints)] *= REPEATED
     terms.hits[survey.instructs] *= INSTRUCTED
+    names_topic = _with_rare_terms(terms)
     held = inherit(terms.hits, pages.parents, pages.kinds, INHERITED)
     rarity = (np.log((len(terms.hits) + 1) / (held + 0.5)) / np.log(len(terms.hits) + 1)) ** RARITY
     weights = np.round(rarity * KIND_WEIGHTS[terms.kinds] * terms.priors, 4).astype(np.float32)
@@ -70,7 +73,15 @@ def rank(
     reasons = np.where(total > 1.5 * scores, np.uint8(LINK), np.uint8(SCORE))
     total = best_only(survey.fingerprints, np.round(total, 4))
     peak *= _trust(terms, held)
-    return Ranking(total, reasons, _bar(total, peak, len(document.ids)), peak / NOTHING)
+    bar = _bar(total, peak, len(document.ids))
+    total[names_topic] = np.maximum(total[names_topic], bar)
+    return Ranking(total, reasons, bar, peak / NOTHING)
+
+
+def _with_rare_terms(terms: Terms) -> Mask:
+    """The few pages that have a rare word of the question. A reply or correction may repeat only that."""
+    has = terms.hits[:, (terms.kinds == STEM) & ~terms.borrowed & (terms.priors >= 1)] > REPEATED
+    return np.asarray(has[:, has.sum(axis=0) <= FEW_PAGES].any(axis=1))
 
 
 def _trust(terms: Terms, held: Floats) -> float:

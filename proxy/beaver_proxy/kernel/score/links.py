@@ -1,4 +1,4 @@
-"""From the best pages to what they depend on: other uses of their rare names, and definitions."""
+"""From the best pages to what they depend on: other uses of their rare names, definitions and keys."""
 
 import numpy as np
 
@@ -17,6 +17,8 @@ RARE = 8
 """A name that is used more often links only to its definitions."""
 # What is left of a score across a link by an identifier, by a proper name, and by any other rare word.
 IDENTIFIER, NAME, WORD = 0.97, 0.82, 0.35
+KEY = 0.84
+"""And between two rows, of which one holds the other's key."""
 _NEAR = 6
 """Words this close to the one that led to a page are the likeliest to lead on."""
 _MOST_WORDS = 400
@@ -49,9 +51,17 @@ def follow(
                 uses = look_up(index, key, found) if key else 0
                 for position in found[:uses]:
                     target = token_at(pages.words, position + 1) - 1
-                    if target != page and strength * min(3 / uses, 1) > links[target]:
-                        links[target], entries[target] = strength * min(3 / uses, 1), position
+                    link = strength * min(3 / uses, 1)
+                    if _joins(index.keys[page], lead, index.keys[target], position):
+                        link = max(link, strengths[page] * KEY)
+                    if target != page and link > links[target]:
+                        links[target], entries[target] = link, position
     return links
+
+
+@helper
+def _joins(key: int, word: int, other_key: int, other_word: int) -> bool:
+    return min(key, other_key) >= 0 and (word == key or other_word == other_key)
 
 
 @helper

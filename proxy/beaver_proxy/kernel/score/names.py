@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Bytes, Ints, compiled, helper, inlined
+from beaver_proxy.kernel.arrays import Bytes, Ints, compiled, find_byte, helper, inlined
 from beaver_proxy.kernel.segment import blocks as b
 from beaver_proxy.kernel.segment.pages import Pages
 from beaver_proxy.kernel.words import BOUND, CAPITAL, WHOLE_SHIFT, Words
@@ -21,6 +21,8 @@ class Index(NamedTuple):
     heads: Ints
     entries: Ints
     """Rows of (low bits of the key, position of the word, next entry)."""
+    keys: Ints
+    """For each row or record, the last word of its first value, by which others refer to it; else -1."""
 
 
 @inlined
@@ -44,7 +46,7 @@ def build_index(data: Bytes, words: Words, word_starts: Ints, pages: Pages) -> I
     while size < len(words) // 2:
         size *= 2
     heads, entries = np.zeros(size, np.int32), np.empty((3 * len(words) + len(pages.kinds) + 1, 3), np.int32)
-    entry = 1
+    entry, keys = 1, np.full(len(pages.kinds), -1, np.int32)
     for page in range(len(pages.kinds)):
         first, last, kind = pages.words[page], pages.words[page + 1], pages.kinds[page]
         for position in range(first, last):
@@ -58,10 +60,11 @@ def build_index(data: Bytes, words: Words, word_starts: Ints, pages: Pages) -> I
                 end = _name_end(words, position, last)
                 if _after_word(data, word_starts[end]) in (b.QUOTE, 0xE2):
                     entry = _insert(heads, entries, entry, name_at(words, end) ^ DEFINED, end)
-        titled = _title(data, words, word_starts, first, last, kind)
+        keys[page] = _key(data, words, word_starts, first, last, kind)
+        titled = max(keys[page], _title(data, words, word_starts, first, last, kind))
         if titled >= 0:
             entry = _insert(heads, entries, entry, name_at(words, titled) ^ DEFINED, titled)
-    return Index(heads, entries)
+    return Index(heads, entries, keys)
 
 
 @helper
@@ -90,6 +93,15 @@ def _title(data: Bytes, words: Words, word_starts: Ints, first: int, last: int, 
         if _after_word(data, word_starts[position]) in (_PARENTHESIS, b.COLON):
             return _name_end(words, position, last)
     return -1
+
+
+@helper
+def _key(data: Bytes, words: Words, word_starts: Ints, first: int, last: int, kind: int) -> int:
+    if kind == b.RECORD and first < last:
+        colon = find_byte(data, word_starts[first], word_starts[last - 1], b.COLON)
+        while word_starts[first] < colon:
+            first += 1
+    return _name_end(words, first, last) if kind in (b.ROW, b.RECORD) and first < last else -1
 
 
 @helper

@@ -8,6 +8,7 @@ from beaver_proxy.kernel.segment.blocks import among, as_array, first_word, no_b
 from beaver_proxy.kernel.segment.lines import BEFORE, BEGIN, EDGE, FIRST, LAST, LINE, NEXT, indent, width
 
 _DEPTH = 32
+_LONGEST_KEY = 40
 _DEFINES = b.keywords(
     "def class async function func fn pub public private protected static export module impl"
 )
@@ -15,7 +16,7 @@ _CONTROLS = b.keywords(
     "if else elif for foreach while do try except catch finally with switch case match return"
 )
 _END = b.keywords("end")[0]
-_BRACE, _DASH, _TICK, _TILDE = b"{-`~"
+_BRACE, _DASH, _HASH, _TICK, _TILDE = b"{-#`~"
 _CLOSES, _PREAMBLE = b.byte_set(b"})]"), b.byte_set(b"@#/*")
 
 
@@ -67,6 +68,32 @@ def find_scopes(data: Bytes, lines: Ints) -> Ints:
             stack[depth, 0], stack[depth, 1] = indent(lines, line), _with_preamble(data, lines, line)
             depth += 1
     return as_array(found)
+
+
+@compiled
+def find_manifests(data: Bytes, lines: Ints) -> Ints:
+    """The documents of a YAML stream: nested keys, with `---` above or below them."""
+    found, first, nested, ruled = no_blocks(), 0, False, False
+    for line in range(len(lines)):
+        rule = width(lines, line) == 3 and data[lines[line, BEGIN]] == data[lines[line, LAST] - 1] == _DASH
+        foreign = line + 1 == len(lines) or not (indent(lines, line) or _is_key(data, lines, line))
+        if foreign or lines[line, BEFORE] == EDGE:
+            if nested and (rule or ruled):
+                start, end = int(lines[first, BEGIN]), int(lines[line - (not rule), NEXT])
+                found.append((start, start, end, end, b.ITEM))
+            first, nested, ruled = line + foreign, False, rule
+        elif line > first and indent(lines, line):
+            nested |= data[lines[line - 1, LAST] - 1] == b.COLON and not indent(lines, line - 1)
+    return as_array(found)
+
+
+@helper
+def _is_key(data: Bytes, lines: Ints, line: int) -> bool:
+    """Whether a line is a YAML key of one word, an entry of a list, or a comment."""
+    first = at = lines[line, FIRST]
+    while at + 1 < min(lines[line, LAST], first + _LONGEST_KEY) and data[at + 1] != b.SPACE:
+        at += 1
+    return bool(data[at] == b.COLON or (at == first and data[at] in (_DASH, _HASH)))
 
 
 @helper

@@ -1,4 +1,4 @@
-"""Sections: file banners, Markdown headings, numbered sources, titles and clauses, outermost first."""
+"""Sections: banners, Markdown headings, numbered sources, emails, titles and clauses, outermost first."""
 
 import numpy as np
 
@@ -6,13 +6,15 @@ from beaver_proxy.kernel.arrays import Bytes, Ints, Mask, compiled, helper
 from beaver_proxy.kernel.segment import blocks as b
 from beaver_proxy.kernel.segment.code import is_definition
 from beaver_proxy.kernel.segment.lines import BEFORE, BEGIN, EDGE, FIRST, LAST, LINE, NEXT, indent, width
+from beaver_proxy.kernel.segment.rows import is_cue
 
 _BANNER, _MARKDOWN, _SOURCE, _TITLE, _CLAUSE, _NONE = 0, 1, 7, 8, 9, 16
 _LONGEST = 100
 _HASH, _BRACKET, _BRACKET_END = b"#[]"
 _RULES, _STOPS = b.byte_set(b"=-*~"), b.byte_set(b".,;!?{}>\"'`")
 _DIVISIONS = b.keywords("section article clause chapter artikel")
-_EXAMPLE, _PAGE = b.keywords("example page")
+_EXAMPLE, _PAGE, _FROM = b.keywords("example page from")
+_MAIL_HEADER, _LONGEST_CITATION = 8, 24
 
 
 @compiled
@@ -37,7 +39,7 @@ def find_sections(data: Bytes, lines: Ints, fenced: Mask) -> Ints:
             found.append((stack[depth, 1], stack[depth, 2], end, end, stack[depth, 3]))
         if level < _NONE:
             stack[depth, 0], stack[depth, 1], stack[depth, 2] = level, lines[line, BEGIN], head
-            stack[depth, 3] = b.EXAMPLE if _names_example(data, lines, line) else b.SECTION
+            stack[depth, 3] = _kind(data, lines, line)
             depth += 1
     return b.as_array(found)
 
@@ -59,8 +61,11 @@ def _heading(data: Bytes, lines: Ints, line: int) -> tuple[int, int]:
         comment = marks == 1 and (not apart or (lines[line + 1, BEFORE] == LINE and next_byte == _HASH))
         if marks <= 6 and first + marks < last and data[first + marks] == b.SPACE and short and not comment:
             return _MARKDOWN + marks - 1, following
-    cited = _citation_end(data, first, last)
-    if apart and data[first] == _BRACKET and cited > 0:
+    mail = _mail_header_end(data, lines, line)
+    if mail:
+        return _SOURCE, mail
+    cited = _citation_end(data, first, last) if apart and data[first] == _BRACKET else 0
+    if cited:
         return _SOURCE, following if short else cited
     parts, number_end = _clause_number(data, first, last)
     if parts and (apart or parts > 1 or not short or below > _LONGEST):
@@ -74,7 +79,7 @@ def _heading(data: Bytes, lines: Ints, line: int) -> tuple[int, int]:
         or indent(lines, line) > 60
     ):
         return _NONE, 0
-    if b.is_digit(data[last - 1]) and b.first_word(data, first, last) == _PAGE:
+    if b.is_digit(data[last - 1]) and (b.first_word(data, first, last) == _PAGE or is_cue(data, lines, line)):
         return _NONE, 0
     if b.is_letter(data[first]) and _is_underline(data, lines, line + 1):
         return _TITLE, int(lines[line + 1, NEXT])
@@ -145,11 +150,32 @@ def _clause_number(data: Bytes, at: int, last: int) -> tuple[int, int]:
 
 @helper
 def _citation_end(data: Bytes, first: int, last: int) -> int:
-    """The end of a source's number, as in `[3] The text`, or 0."""
-    at = first + 1
+    """The end of a source's number, as in `[3] The text` or `[[citation:3]] The text`, or 0."""
+    number = first + 1
+    while number < min(last - 1, first + _LONGEST_CITATION) and not b.is_digit(data[number]):
+        number += 1
+    at = number
     while at < last - 1 and b.is_digit(data[at]):
         at += 1
-    return at + 1 if first + 1 < at < last and data[at] == _BRACKET_END else 0
+    if at == number or data[at] != _BRACKET_END:
+        return 0
+    return at + 1 + (at + 1 < last and data[at + 1] == _BRACKET_END)
+
+
+@helper
+def _mail_header_end(data: Bytes, lines: Ints, first: int) -> int:
+    """The end of a few lines that open with `From:`, or 0."""
+    at = lines[first, FIRST]
+    if (
+        b.first_word(data, at, lines[first, LAST]) != _FROM
+        or width(lines, first) < 6
+        or data[at + 4] != b.COLON
+    ):
+        return 0
+    line = first + 1
+    while lines[line, BEFORE] == LINE and line - first < _MAIL_HEADER:
+        line += 1
+    return int(lines[line - 1, NEXT]) if line - first > 1 else 0
 
 
 @helper
@@ -162,8 +188,11 @@ def _caption_end(data: Bytes, number_end: int, last: int) -> int:
 
 
 @helper
-def _names_example(data: Bytes, lines: Ints, line: int) -> bool:
+def _kind(data: Bytes, lines: Ints, line: int) -> int:
+    if _mail_header_end(data, lines, line):
+        return b.ELEMENT
     at, last = lines[line, FIRST], lines[line, LAST]
     while at < last and not b.is_letter(data[at]):
         at += 1
-    return bool(b.first_word(data, at, last) == _EXAMPLE and at + 7 < last and data[at + 7] == b.SPACE)
+    is_example = b.first_word(data, at, last) == _EXAMPLE and at + 7 < last and data[at + 7] == b.SPACE
+    return b.EXAMPLE if is_example else b.SECTION

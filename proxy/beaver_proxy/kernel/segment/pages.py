@@ -10,7 +10,7 @@ from beaver_proxy.kernel.segment import blocks as b
 from beaver_proxy.kernel.segment.blocks import END, HEAD, KIND, START, TAIL
 from beaver_proxy.kernel.segment.brackets import find_json
 from beaver_proxy.kernel.segment.breaks import PARAGRAPH, split, token_at
-from beaver_proxy.kernel.segment.code import find_fences, find_scopes
+from beaver_proxy.kernel.segment.code import find_fences, find_manifests, find_scopes
 from beaver_proxy.kernel.segment.headings import find_sections
 from beaver_proxy.kernel.segment.lines import find_lines, with_line_feeds
 from beaver_proxy.kernel.segment.rows import find_listings, find_rows
@@ -34,6 +34,7 @@ _RULES = {
     b.RECORD: (_ANY, NEW_RECORD),
     b.STRING: (64, JOINED),
     b.ELEMENT: (200, NEW_SECTION),
+    b.PASSAGE: (300, NEW_PARAGRAPH),
     b.ITEM: (_ANY, NEW_RECORD),
     b.FENCE: (300, NEW_PARAGRAPH),
     b.TABLE: (300, NEW_PARAGRAPH),
@@ -41,6 +42,7 @@ _RULES = {
     b.EXAMPLE: (_ANY, NEW_RECORD),
     b.FUNCTION: (160, NEW_SECTION),
     b.ENTRY: (600, NEW_RECORD),
+    b.REMARK: (160, JOINED),
     b.ROW: (_ANY, NEW_RECORD),
     b.TURN: (PAGE, JOINED),
     b.LISTING: (300, NEW_PARAGRAPH),
@@ -79,6 +81,7 @@ def paginate(document: Document, turns: Ints, largest: int) -> Pages:
             fences,
             find_sections(data, lines, fenced),
             find_scopes(data, lines),
+            find_manifests(data, lines),
             find_rows(data, lines),
             find_turns(data, lines),
             find_listings(data, lines),

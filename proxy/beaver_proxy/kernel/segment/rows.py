@@ -1,4 +1,4 @@
-"""What comes a line at a time: tables, logs, short listings and wrapped base64."""
+"""What comes a line at a time: tables, logs, timed transcripts, short listings and wrapped base64."""
 
 import numpy as np
 
@@ -14,6 +14,11 @@ _DELIMITER_BITS[_DELIMITERS] = 1, 2, 4, 8
 _BULLETS = b.byte_set(b"-*+0123456789\xe2")
 _RULE = b.byte_set(b"|-:+= ")
 _BASE64 = b.byte_set(b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/=")
+_MACHINE = b.byte_set(b"0123456789=_/\\[]{}|")
+_STAMP, _SAMPLE = 36, 100
+"""In bytes: the longest time stamp, and how much is read after it to tell speech from a log."""
+_SPOKEN = 0.06
+"""Speech has less than this share of digits, symbols and capitals in a row."""
 _LISTING_LINES = 30
 _CELL_LINES = 40
 """The most lines in a quoted cell, or below a log line."""
@@ -29,7 +34,7 @@ def find_rows(data: Bytes, lines: Ints) -> Ints:
         if after == line:
             after = _read_entry(data, lines, line, found)
         line = max(after, line + 1)
-    return as_array(found)
+    return _with_remarks(data, as_array(found))
 
 
 @compiled
@@ -190,15 +195,41 @@ def _is_stamped(data: Bytes, lines: Ints, line: int) -> bool:
     return digits >= 10
 
 
+@helper
+def is_cue(data: Bytes, lines: Ints, line: int) -> bool:
+    """Whether the line is the number of a subtitle."""
+    numbers = width(lines, line) <= 5 and is_digit(data[lines[line, FIRST]])
+    return numbers and lines[line + 1, BEFORE] == LINE and _is_stamped(data, lines, line + 1)
+
+
 @compiled
 def _read_entry(data: Bytes, lines: Ints, first: int, found: list[Block]) -> int:
     """A log line, with the unstamped lines below it, such as a stack trace."""
-    if not _is_stamped(data, lines, first):
+    cued = is_cue(data, lines, first)
+    if not (cued or _is_stamped(data, lines, first)):
         return first
-    line = first + 1
+    line = first + 1 + cued
     while lines[line, BEFORE] == LINE and line - first < _CELL_LINES and not _is_stamped(data, lines, line):
         line += 1
     if line - first == _CELL_LINES:
         return first
     found.append(_block(lines, first, first, line, b.ENTRY))
     return line
+
+
+@compiled
+def _with_remarks(data: Bytes, blocks: Ints) -> Ints:
+    """Stamped lines that people spoke become remarks. Unlike log lines, they answer each other."""
+    first = marks = read = 0
+    for block in range(len(blocks) + 1):
+        is_entry = block < len(blocks) and blocks[block, b.KIND] == b.ENTRY
+        if not is_entry or (block and blocks[block, b.START] > blocks[block - 1, b.END] + _SAMPLE):
+            if marks < _SPOKEN * read:
+                blocks[first:block, b.KIND] = b.REMARK
+            first, marks, read = block + (not is_entry), 0, 0
+        if is_entry:
+            start = blocks[block, b.START] + _STAMP
+            for at in range(start, min(start + _SAMPLE, blocks[block, b.END])):
+                marks += _MACHINE[data[at]] or (b.is_upper(data[at]) and b.is_upper(data[at - 1]))
+                read += 1
+    return blocks

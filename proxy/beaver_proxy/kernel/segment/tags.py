@@ -1,4 +1,4 @@
-"""Elements such as `<source id="3">…</source>`. A tag that is never closed is plain text."""
+"""Elements such as `<doc id="3">…</doc>`, and HTML's sections. A tag that is never closed is plain text."""
 
 import numpy as np
 
@@ -13,14 +13,18 @@ _SHORT = 200
 """A shorter element within a line, such as `<b>`, is part of its sentence."""
 _LESS, _GREATER, _SLASH = b"<>/"
 _EXAMPLES, _ITEMS = b.keywords("example sample shot"), b.keywords("item record row entry tr")
+_PASSAGES, _HEADER_ROWS = b.keywords("p ol ul dl li dd pre"), b.keywords("tr thead")
+_H, _TH = b.keywords("h th")
+_LONGEST_HEADER = 2000
 
 
 @compiled
 def find_elements(data: Bytes, starts: Ints, ends: Ints) -> Ints:
     found = no_blocks()
     stack = np.empty((_DEPTH, 3), np.int64)  # name, start, end of head
+    sections = np.full((7, 2), -1, np.int64)  # for each level of heading: start, end of head
     for text in range(len(starts)):
-        floor, end, depth = int(starts[text]), int(ends[text]), 0
+        floor, end, depth, cell = int(starts[text]), int(ends[text]), 0, 0
         at = floor - 1
         while True:
             at = find_byte(data, at + 1, end, _LESS)
@@ -40,24 +44,40 @@ def find_elements(data: Bytes, starts: Ints, ends: Ints) -> Ints:
                     continue
                 depth, opening = level, stack[level, 1]
                 start, stop = with_indent(data, opening, floor), with_line_end(data, stop, end)
-                kind = _kind(data, opening + 1, end)
+                word = b.first_word(data, opening + 1, end)
+                kind = _kind(data, word, opening + 1, end)
+                is_header = cell == _TH and b.among(word, _HEADER_ROWS)
+                cell = cell if is_header else word
                 alone = start == floor or data[start - 1] == b.NEWLINE or data[start - 1] == _GREATER
-                leads = depth > 0 and kind == b.ELEMENT and stop - stack[depth - 1, 1] < _SHORT
+                longest = _LONGEST_HEADER if is_header else _SHORT * (kind == b.ELEMENT)
+                leads = depth > 0 and stop - stack[depth - 1, 1] < longest
                 if leads and skip_blanks(data, stack[depth - 1, 2], end) == opening:
-                    stack[depth - 1, 2] = stop  # a <title> or <url> joins its parent's head
-                if alone or stop - start >= _SHORT:
+                    stack[depth - 1, 2] = stop  # a <title>, a <url> or a row of <th> joins its parent's head
+                rank = data[opening + 2] - ord("0") if word == _H else 0
+                if 0 < rank < len(sections):
+                    _close_sections(sections[rank:], start, found)
+                    sections[rank, 0], sections[rank, 1] = start, stop
+                elif alone or stop - start >= _SHORT:
                     head = min(with_line_end(data, stack[level, 2], end), at)
                     tail = max(with_indent(data, at, floor), head)
                     found.append((start, head, tail, stop, kind))
+        _close_sections(sections, end, found)
     return as_array(found)
 
 
+@compiled
+def _close_sections(sections: Ints, end: int, found: list[b.Block]) -> None:
+    for level in range(len(sections)):
+        if 0 <= sections[level, 0] < end:
+            found.append((sections[level, 0], min(sections[level, 1], end), end, end, b.SECTION))
+        sections[level, 0] = -1
+
+
 @helper
-def _kind(data: Bytes, name: int, end: int) -> int:
-    word = b.first_word(data, name, end)
+def _kind(data: Bytes, word: int, name: int, end: int) -> int:
     if b.among(word, _EXAMPLES) and not (name + 7 < end and data[name + 7] == ord("s")):
         return b.EXAMPLE
-    return b.ITEM if b.among(word, _ITEMS) else b.ELEMENT
+    return b.ITEM if b.among(word, _ITEMS) else b.PASSAGE if b.among(word, _PASSAGES) else b.ELEMENT
 
 
 @helper

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Bytes, Ints, compiled, helper, inlined
+from beaver_proxy.kernel.arrays import Bytes, Ints, compiled, find_byte, helper, inlined
 from beaver_proxy.kernel.segment import blocks as b
 from beaver_proxy.kernel.segment.blocks import Block, as_array, no_blocks
 from beaver_proxy.kernel.segment.lines import BEFORE, BEGIN, EDGE, FIRST, LAST, LINE, NEXT, width
@@ -36,6 +36,8 @@ def find_turns(data: Bytes, lines: Ints) -> Ints:
             labelled[count, 0], labelled[count, 1], count = line, label, count + 1
             if width(lines, line) > _LONG_TURN:
                 found.append((start, colon, end, end, b.TURN))
+        elif width(lines, line) > _LONG_TURN and _opens_with_field(data, lines[line, FIRST]):
+            found.append((start, start, end, end, b.TURN))
         arrow = 0 < line < len(lines) - 1 and _has_arrow(data, lines, line)
         if arrow and (_has_arrow(data, lines, line - 1) or _has_arrow(data, lines, line + 1)):
             found.append((start, start, end, end, b.EXAMPLE))
@@ -75,6 +77,13 @@ def _label(data: Bytes, first: int, last: int) -> tuple[int, int]:
         if b.is_letter(byte):
             label = mix(label, byte)
     return 0, 0
+
+
+@helper
+def _opens_with_field(data: Bytes, first: int) -> bool:
+    """As a long line does that names its source: `a.pdf#page=2: …`, `Document(metadata=…`."""
+    word = find_byte(data, first, first + _LONGEST_LABEL, b.SPACE)
+    return b.is_letter(data[first]) and find_byte(data, first, word, _EQUALS) < word
 
 
 @helper

@@ -319,3 +319,25 @@ def test_a_long_line_brings_the_name_of_its_source(keep, label):
     text = "\n\n".join(label.format(n) + chunk for n, chunk in enumerate(chunks))
     kept = keep(text, "When does the ferry to Hanko leave?")
     assert "at dawn" in kept and label.format(17).strip() in kept
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "From: crew{}\nSubject: news\nDate: 2 May",
+        "Date: {} May\nSubject: news\nFrom: Bo",
+        "On 2 May, crew{} wrote:",
+        "commit {:040}\nAuthor: Bo",
+        "diff --git a/f{0} b/f{0}",
+        "Volume {}\n========\n\nNotes\n-----",
+        "VOLUME {}\n\nNotes",
+        "Volume {}\n\nAll is as it was before, in every way.\n\n[Figure 2]",
+        "[Page {}]",
+    ],
+)
+def test_a_passage_brings_the_header_of_what_holds_it(keep, header):
+    bodies = [prose(5, n) for n in range(30)]
+    bodies[17] += "The ferry to Hanko leaves at dawn.\n\n" + prose(3)
+    text = "".join(f"{header.format(n)}\n\n{body}" for n, body in enumerate(bodies))
+    kept = keep(text, "When does the ferry to Hanko leave?")
+    assert 0 <= kept.find(header.format(17).split("\n")[0]) < kept.index("Hanko")

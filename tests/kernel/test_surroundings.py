@@ -86,12 +86,42 @@ def test_a_row_brings_the_row_whose_key_it_holds(as_json):
     assert "Surname150" in sent(f"{written(pilots)}\n\n{written(flights)}", "Who flies QX150?")
 
 
-def test_a_log_line_brings_the_unusual_lines_near_it():
+@pytest.mark.parametrize("form", ["{} {}", '{{"time": "{}", "message": "{}"}}'])
+def test_a_log_line_brings_the_unusual_lines_near_it(form):
     rng = random.Random(4)
     events = [f"INFO {rng.choice(['served', 'queued'])} id={rng.getrandbits(32):08x}" for _ in range(900)]
     events[400], events[460] = "INFO certificate rotated", "ERROR handshake refused by billing"
-    text = "\n".join(f"2025-07-01T10:{n // 60:02}:{n % 60:02}Z {event}" for n, event in enumerate(events))
+    text = "\n".join(form.format(f"2025-07-01T10:{n // 60:02}:{n % 60:02}Z", e) for n, e in enumerate(events))
     assert events[400] in sent(text, "Why was the handshake refused?")
+
+
+@pytest.mark.parametrize(
+    "top", ["## Bleeding the radiators", "Bleeding the radiators", "To bleed the radiators:"]
+)
+@pytest.mark.parametrize("item", ["{}. ", "- ", "Step {}: "])
+def test_a_procedure_is_kept_to_its_last_step(top, item):
+    steps = [f"{item.format(n + 1)}Turn valve {n} slowly. {prose(1, n).strip()[:150]}." for n in range(9)]
+    procedure = "\n\n".join([top, "You will need", "A cloth and a brass key.", *steps])
+    kept = sent(f"{prose(60)}{procedure}\n\n{prose(60, 2)}", "How do I bleed the radiators?")
+    assert all(step in kept for step in steps)
+
+
+def test_a_question_among_records_brings_the_next_few():
+    rng = random.Random(5)
+    said = [sentence(rng) for _ in range(500)]
+    said[200], said[205] = "Who has the boathouse key?", "I left it with Ines."
+    text = "\n".join(json.dumps({"n": n, "text": words}) for n, words in enumerate(said))
+    assert said[205] in sent(text, "Where is the boathouse key?")
+
+
+@pytest.mark.parametrize(
+    "write",
+    [lambda rows: json.dumps({"sheet": 1, "values": rows}), lambda rows: "\n".join(map(" │ ".join, rows))],
+)
+def test_a_table_of_any_form_keeps_its_first_row(write):
+    rows = [["Berth", "Draught", "Beam"], *([f"quay{n}", str(n % 17), str(n % 31)] for n in range(600))]
+    kept = sent(f"{prose(10)}{write(rows)}", "How deep is quay412?")
+    assert "Draught" in kept and "quay412" in kept
 
 
 def test_the_top_of_a_form_brings_the_rest_of_it():

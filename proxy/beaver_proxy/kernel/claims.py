@@ -11,6 +11,7 @@ from beaver_proxy.kernel.examples import Examples
 from beaver_proxy.kernel.options import Job
 from beaver_proxy.kernel.protect import mentioning
 from beaver_proxy.kernel.score import Ranking
+from beaver_proxy.kernel.sequels import sequel
 from beaver_proxy.kernel.surroundings import SMALL_PAGE, Surroundings
 from beaver_proxy.kernel.survey import Survey
 
@@ -67,6 +68,7 @@ def claims(document: Document, survey: Survey, ranking: Ranking, job: Job) -> Cl
         ([0] if sizes[0] <= SMALL_PAGE else [], choose.ANCHOR),
         ([len(sizes) - 1] if sizes[-1] <= SMALL_PAGE else [], choose.FLOW),
         (ranked[3:likely], merits[3:likely]),
+        (sequel(document, survey, scores), choose.CONTEXT),
         (np.flatnonzero(survey.framing), choose.CONTEXT),
         (around.background(notes), choose.CONTEXT),
         (ranked[likely:], merits[likely:]),

@@ -6,15 +6,17 @@ from beaver_proxy.kernel.arrays import Ints, Mask
 from beaver_proxy.kernel.document import Document
 from beaver_proxy.kernel.score.search import occurrences
 from beaver_proxy.kernel.segment import blocks as b
-from beaver_proxy.kernel.segment.pages import JOINED, PLAIN
+from beaver_proxy.kernel.segment.pages import PLAIN
 from beaver_proxy.kernel.survey import Survey
 from beaver_proxy.kernel.words import CODE, STEM_SHIFT
 
 SMALL_PAGE = 120
 """In tokens."""
-_LONG_TABLE, _LONG_FORM = 300, 1500
+_LONG_TABLE = 300
 _LOG_BEFORE, _LOG_AFTER = 200, 50
 """How many lines around the best one are searched for unusual ones."""
+_UNUSUAL = 0.15
+"""If more than this share of them are, they are data or talk rather than a log."""
 _IS_RECORD = np.isin(np.arange(b.KINDS + 1), (b.RECORD, b.ROW, b.ITEM))
 _NONE = np.empty(0, np.int32)
 
@@ -47,40 +49,33 @@ class Surroundings:
         return _NONE
 
     def background(self, most: int) -> Ints:
-        """What may qualify, explain or complete the best page."""
+        """What may qualify or explain the best row or line."""
         hints = np.concatenate((self._captions(), self._on_columns(), self._unusual_lines()))
-        return np.concatenate((hints[np.cumsum(self._sizes[hints]) <= most], self._rest_of_form()))
+        return hints[np.cumsum(self._sizes[hints]) <= most]
 
     def _unusual_lines(self) -> Ints:
-        """The log lines near the best one that have a word to themselves. One of them may be its cause."""
-        if self._kind != b.ENTRY:
+        """The few log lines near the best one that have a word to themselves. One may be its cause."""
+        if self._kind not in (b.ENTRY, b.REMARK, b.RECORD):
             return _NONE
         bounds = self._pages.words[max(self._best - _LOG_BEFORE, 0) : self._best + _LOG_AFTER]
         words = self._document.words[bounds[0] : bounds[-1]]
         _, firsts, counts = np.unique(words >> STEM_SHIFT, return_index=True, return_counts=True)
         lines = self._pages_of(bounds[0] + firsts[(counts <= 2) & (words[firsts] & CODE == 0)])
-        return self._nearest(lines)
-
-    def _rest_of_form(self) -> Ints:
-        """Where the best page opens one of a series, such as invoices, the pages up to the next one."""
-        pages, best, words = self._pages, self._best, self._document.words
-        if self._sentences[best] or not self._plain[best] or pages.words[best + 1] - pages.words[best] < 2:
-            return _NONE
-        later = np.arange(best + 1, np.searchsorted(pages.tokens[:-1], pages.tokens[best] + _LONG_FORM))
-        opening = words.take(pages.words[later, None] + (0, 1), mode="clip") == words[pages.words[best] :][:2]
-        alike = later[opening.all(axis=1) & (pages.partings[later] > JOINED)]
-        return later[later < alike[0]] if len(alike) else _NONE
+        return self._nearest(lines) if len(lines) < _UNUSUAL * len(bounds) else _NONE
 
     def _captions(self) -> Ints:
-        """The sentences just above and below the long table or listing that holds the best page."""
+        """The top of the long table or listing that holds the best page, and the sentences around it."""
         prose = np.flatnonzero(self._sentences)
         at = int(np.searchsorted(prose, self._best))
-        start, end = prose[at - 1] if at else 0, prose[at] if at < len(prose) else -1
-        is_data = self._plain[self._best] or _IS_RECORD[self._kind]
-        tokens = self._pages.tokens[end] - self._pages.tokens[start]
-        if not is_data or self._sentences[self._best] or tokens < _LONG_TABLE:
+        top, end = prose[at - 1] + 1 if at else 0, prose[at] if at < len(prose) else -1
+        is_data = (self._plain[self._best] or _IS_RECORD[self._kind]) and not self._sentences[self._best]
+        if not is_data or self._pages.tokens[end] - self._pages.tokens[top] < _LONG_TABLE:
             return _NONE
-        return prose[[near for near in (at - 1, at, at - 2, at + 1) if 0 <= near < len(prose)]]
+        tops = np.array([self._pages.parents[self._best] + 1, top, top + 1])
+        around = prose[[near for near in (at - 1, at, at - 2, at + 1) if 0 <= near < len(prose)]]
+        return np.append(
+            tops[(tops < self._best) & (self._sizes.take(tops, mode="clip") <= SMALL_PAGE)], around
+        )
 
     def _on_columns(self) -> Ints:
         """The sentences that name a column of the best row, as "All prices exclude tax" does."""

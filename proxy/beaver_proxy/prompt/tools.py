@@ -30,12 +30,13 @@ _LOOK_UPS = _GREPS | {"find", "ls", "tree", "curl", "wget", "pytest", "cd", "pwd
 _FILTERS = _GREPS | {"head", "tail", "sort", "uniq", "cut", "wc", "jq"}
 _EVERY_LINE = {"", "^", "$", ".", ".*"}
 
+_INVERTS = re.compile(r"-[a-zA-Z]*v[a-zA-Z]*|--invert-match")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _RUN_TOGETHER = re.compile(r"(?<=[a-z]{2})(?<![Pp]ro)(?=file|search|grep|shell)")
 _URL = re.compile(r"https?://\S+")
 _PATH = re.compile(r"\w[/\\][A-Za-z]|\w\.[a-z]+\b(?!\.)|\b[A-Z][a-z]+file\b|_file\b")
 _WRAPPER = re.compile(r"^(?:\S*/)?(?:ba|z)?sh -l?c |\bgit (?=grep )|\bpython3? -m (?=pytest)")
-_RUNS_OR_READS = re.compile(r"\s(?:-exec|--passthru|-[ABC] ?\d\d)|file://")
+_RUNS_OR_READS = re.compile(r"\s(?:-exec|--passthru|(?:-\w*[ABC]|--[\w-]*context)[ =]?\d\d)|file://")
 
 
 def tool_names(prompt: Prompt) -> list[str]:
@@ -112,7 +113,7 @@ def _command_looks_up(command: str) -> bool:
     try:
         return all(
             program in (_FILTERS if piped else _LOOK_UPS)
-            and not (program in _GREPS and _matches_all(arguments))
+            and not (program in _GREPS and _matches_all(arguments, piped))
             for piped, (program, *arguments) in _programs(command)
         )
     except ValueError:  # an open quote
@@ -132,6 +133,8 @@ def _programs(command: str) -> list[tuple[bool, list[str]]]:
     return [(piped, words) for piped, words in programs if words]
 
 
-def _matches_all(arguments: list[str]) -> bool:
-    """Whether a grep's pattern makes it print whole files."""
+def _matches_all(arguments: list[str], piped: bool) -> bool:
+    """Whether a grep's pattern makes it print whole files, or all but a few of their lines."""
+    if not piped and any(map(_INVERTS.fullmatch, arguments)):
+        return True
     return next((word for word in arguments if not word.startswith("-")), None) in _EVERY_LINE

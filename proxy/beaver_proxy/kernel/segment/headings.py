@@ -2,19 +2,32 @@
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Bytes, Ints, Mask, compiled, helper
+from beaver_proxy.kernel.arrays import Bytes, Ints, Mask, compiled, find_byte, helper
 from beaver_proxy.kernel.segment import blocks as b
 from beaver_proxy.kernel.segment.code import is_definition
-from beaver_proxy.kernel.segment.lines import BEFORE, BEGIN, EDGE, FIRST, LAST, LINE, NEXT, indent, width
+from beaver_proxy.kernel.segment.lines import (
+    BEFORE,
+    BEGIN,
+    BLANK,
+    EDGE,
+    FIRST,
+    LAST,
+    LINE,
+    NEXT,
+    indent,
+    width,
+)
+from beaver_proxy.kernel.segment.mails import header_end
 from beaver_proxy.kernel.segment.rows import is_cue
 
-_BANNER, _MARKDOWN, _SOURCE, _TITLE, _CLAUSE, _NONE = 0, 1, 7, 8, 9, 16
+_BANNER, _MARKDOWN, _SOURCE, _CHIEF_TITLE, _TITLE, _CLAUSE, _NONE = 0, 1, 7, 8, 9, 10, 17
 _LONGEST = 100
 _HASH, _BRACKET, _BRACKET_END = b"#[]"
 _RULES, _STOPS = b.byte_set(b"=-*~"), b.byte_set(b".,;!?{}>\"'`")
 _DIVISIONS = b.keywords("section article clause chapter artikel")
-_EXAMPLE, _PAGE, _FROM = b.keywords("example page from")
-_MAIL_HEADER, _LONGEST_CITATION = 8, 24
+_EXAMPLE, _PAGE, _COMMIT, _DIFF = b.keywords("example page commit diff")
+_INSERTS = b.keywords("page figure fig image table photo cid")
+_LONGEST_CITATION = 24
 
 
 @compiled
@@ -61,7 +74,12 @@ def _heading(data: Bytes, lines: Ints, line: int) -> tuple[int, int]:
         comment = marks == 1 and (not apart or (lines[line + 1, BEFORE] == LINE and next_byte == _HASH))
         if marks <= 6 and first + marks < last and data[first + marks] == b.SPACE and short and not comment:
             return _MARKDOWN + marks - 1, following
-    mail = _mail_header_end(data, lines, line)
+    word = b.first_word(data, first + (data[first] == _BRACKET), last)
+    if data[first] == _BRACKET and short and b.among(word, _INSERTS):
+        return (_NONE - 1, following) if word == _PAGE else (_NONE, 0)  # it ends no section
+    if not indent(lines, line) and _opens_change(data, word, first, last):
+        return _BANNER if word == _COMMIT else _MARKDOWN, following
+    mail = header_end(data, lines, line)
     if mail:
         return _SOURCE, mail
     cited = _citation_end(data, first, last) if apart and data[first] == _BRACKET else 0
@@ -79,10 +97,10 @@ def _heading(data: Bytes, lines: Ints, line: int) -> tuple[int, int]:
         or indent(lines, line) > 60
     ):
         return _NONE, 0
-    if b.is_digit(data[last - 1]) and (b.first_word(data, first, last) == _PAGE or is_cue(data, lines, line)):
+    if b.is_digit(data[last - 1]) and (word == _PAGE or is_cue(data, lines, line)):
         return _NONE, 0
     if b.is_letter(data[first]) and _is_underline(data, lines, line + 1):
-        return _TITLE, int(lines[line + 1, NEXT])
+        return _CHIEF_TITLE if next_byte == ord("=") else _TITLE, int(lines[line + 1, NEXT])
     opens = (
         b.is_upper(data[first])
         or data[first] >= 128
@@ -91,7 +109,45 @@ def _heading(data: Bytes, lines: Ints, line: int) -> tuple[int, int]:
     )
     stands_alone = lines[line + 1, BEFORE] != LINE and last - first <= 60 and below > last - first
     over_text = below > 130 or (below > 2 * (last - first) and not b.is_lower(next_byte))
-    return (_TITLE, following) if apart and opens and (stands_alone or over_text) else (_NONE, 0)
+    if apart and _heads_changes(data, lines, line):
+        return _CHIEF_TITLE, following
+    over_title = (
+        lines[line + 1, BEFORE] == BLANK
+        and max(last - first, below) <= 40
+        and _is_bare(data, lines, line + 1)
+    )
+    if not (apart and opens and (stands_alone or over_text or over_title)):
+        return _NONE, 0
+    return _CHIEF_TITLE if over_title else _TITLE, following
+
+
+@helper
+def _is_bare(data: Bytes, lines: Ints, line: int) -> bool:
+    """Whether a short line could be a title: it has no stop, and stands apart above a longer one."""
+    last = data[lines[line, LAST] - 1]
+    above = lines[line + 1, BEFORE] == BLANK and width(lines, line + 1) > width(lines, line)
+    return above and not _STOPS[last] and last != b.COLON and not b.is_lower(data[lines[line, FIRST]])
+
+
+@helper
+def _opens_change(data: Bytes, word: int, first: int, last: int) -> bool:
+    """Whether git wrote the line above a commit, or above a file's diff."""
+    if word == _COMMIT:
+        return last - first >= 47 and find_byte(data, first + 7, first + 47, b.SPACE) == first + 47
+    return bool(word == _DIFF and last - first > 10 and data[first + 5] == data[first + 6] == ord("-"))
+
+
+@helper
+def _heads_changes(data: Bytes, lines: Ints, line: int) -> bool:
+    """Whether the line stands above indented bullets, as a version does in a changelog."""
+    below = lines[line + 1, FIRST]
+    bullet = width(lines, line + 1) > 2 and data[below] in (ord("*"), _BRACKET) and data[below + 1] == b.SPACE
+    return (
+        bullet
+        and lines[line + 1, BEFORE] == BLANK
+        and not indent(lines, line)
+        and indent(lines, line + 1) > 0
+    )
 
 
 @helper
@@ -163,22 +219,6 @@ def _citation_end(data: Bytes, first: int, last: int) -> int:
 
 
 @helper
-def _mail_header_end(data: Bytes, lines: Ints, first: int) -> int:
-    """The end of a few lines that open with `From:`, or 0."""
-    at = lines[first, FIRST]
-    if (
-        b.first_word(data, at, lines[first, LAST]) != _FROM
-        or width(lines, first) < 6
-        or data[at + 4] != b.COLON
-    ):
-        return 0
-    line = first + 1
-    while lines[line, BEFORE] == LINE and line - first < _MAIL_HEADER:
-        line += 1
-    return int(lines[line - 1, NEXT]) if line - first > 1 else 0
-
-
-@helper
 def _caption_end(data: Bytes, number_end: int, last: int) -> int:
     """The end of the caption in `7.2 Renewal. The term…`, or of the number where there is none."""
     for at in range(number_end, min(last - 1, number_end + _LONGEST)):
@@ -189,7 +229,7 @@ def _caption_end(data: Bytes, number_end: int, last: int) -> int:
 
 @helper
 def _kind(data: Bytes, lines: Ints, line: int) -> int:
-    if _mail_header_end(data, lines, line):
+    if header_end(data, lines, line):
         return b.ELEMENT
     at, last = lines[line, FIRST], lines[line, LAST]
     while at < last and not b.is_letter(data[at]):

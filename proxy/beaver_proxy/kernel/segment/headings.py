@@ -5,25 +5,14 @@ import numpy as np
 from beaver_proxy.kernel.arrays import Bytes, Ints, Mask, compiled, find_byte, helper
 from beaver_proxy.kernel.segment import blocks as b
 from beaver_proxy.kernel.segment.code import is_definition
-from beaver_proxy.kernel.segment.lines import (
-    BEFORE,
-    BEGIN,
-    BLANK,
-    EDGE,
-    FIRST,
-    LAST,
-    LINE,
-    NEXT,
-    indent,
-    width,
-)
+from beaver_proxy.kernel.segment.lines import BEFORE, BEGIN, EDGE, FIRST, LAST, LINE, NEXT, indent, width
 from beaver_proxy.kernel.segment.mails import header_end
-from beaver_proxy.kernel.segment.rows import is_cue
+from beaver_proxy.kernel.segment.titles import find_title, is_rule
 
-_BANNER, _MARKDOWN, _SOURCE, _CHIEF_TITLE, _TITLE, _CLAUSE, _NONE = 0, 1, 7, 8, 9, 10, 17
+_BANNER, _MARKDOWN, _SOURCE, _CLAUSE, _NONE = 0, 1, 7, 10, 17
+"""Levels. Those of titles lie between sources and clauses."""
 _LONGEST = 100
 _HASH, _BRACKET, _BRACKET_END = b"#[]"
-_RULES, _STOPS = b.byte_set(b"=-*~"), b.byte_set(b".,;!?{}>\"'`")
 _DIVISIONS = b.keywords("section article clause chapter artikel")
 _EXAMPLE, _PAGE, _COMMIT, _DIFF = b.keywords("example page commit diff")
 _INSERTS = b.keywords("page figure fig image table photo cid")
@@ -65,7 +54,7 @@ def _heading(data: Bytes, lines: Ints, line: int) -> tuple[int, int]:
         return _NONE, 0
     apart, below = lines[line, BEFORE] != LINE, width(lines, line + 1)
     short, next_byte = last - first <= _LONGEST, data[lines[line + 1, FIRST]]
-    if short and _is_rule(data, last - 3, first) and _is_rule_within(data, first, last):
+    if short and is_rule(data, last - 3, first) and _is_rule_within(data, first, last):
         return _BANNER, following
     if data[first] == _HASH and not indent(lines, line):
         marks = 1
@@ -90,43 +79,8 @@ def _heading(data: Bytes, lines: Ints, line: int) -> tuple[int, int]:
         return min(_CLAUSE + parts - 1, _NONE - 1), following if short else _caption_end(
             data, number_end, last
         )
-    if (
-        not short
-        or _STOPS[data[last - 1]]
-        or _ends_cjk_sentence(data, first, last)
-        or indent(lines, line) > 60
-    ):
-        return _NONE, 0
-    if b.is_digit(data[last - 1]) and (word == _PAGE or is_cue(data, lines, line)):
-        return _NONE, 0
-    if b.is_letter(data[first]) and _is_underline(data, lines, line + 1):
-        return _CHIEF_TITLE if next_byte == ord("=") else _TITLE, int(lines[line + 1, NEXT])
-    opens = (
-        b.is_upper(data[first])
-        or data[first] >= 128
-        or b.is_digit(data[first])
-        or data[first] in (_BRACKET, ord("*"))
-    )
-    stands_alone = lines[line + 1, BEFORE] != LINE and last - first <= 60 and below > last - first
-    over_text = below > 130 or (below > 2 * (last - first) and not b.is_lower(next_byte))
-    if apart and _heads_changes(data, lines, line):
-        return _CHIEF_TITLE, following
-    over_title = (
-        lines[line + 1, BEFORE] == BLANK
-        and max(last - first, below) <= 40
-        and _is_bare(data, lines, line + 1)
-    )
-    if not (apart and opens and (stands_alone or over_text or over_title)):
-        return _NONE, 0
-    return _CHIEF_TITLE if over_title else _TITLE, following
-
-
-@helper
-def _is_bare(data: Bytes, lines: Ints, line: int) -> bool:
-    """Whether a short line could be a title: it has no stop, and stands apart above a longer one."""
-    last = data[lines[line, LAST] - 1]
-    above = lines[line + 1, BEFORE] == BLANK and width(lines, line + 1) > width(lines, line)
-    return above and not _STOPS[last] and last != b.COLON and not b.is_lower(data[lines[line, FIRST]])
+    rank, head = find_title(data, lines, line) if short else (0, 0)
+    return (_SOURCE + rank, head) if rank else (_NONE, 0)
 
 
 @helper
@@ -138,44 +92,14 @@ def _opens_change(data: Bytes, word: int, first: int, last: int) -> bool:
 
 
 @helper
-def _heads_changes(data: Bytes, lines: Ints, line: int) -> bool:
-    """Whether the line stands above indented bullets, as a version does in a changelog."""
-    below = lines[line + 1, FIRST]
-    bullet = width(lines, line + 1) > 2 and data[below] in (ord("*"), _BRACKET) and data[below + 1] == b.SPACE
-    return (
-        bullet
-        and lines[line + 1, BEFORE] == BLANK
-        and not indent(lines, line)
-        and indent(lines, line + 1) > 0
-    )
-
-
-@helper
-def _is_rule(data: Bytes, at: int, floor: int) -> bool:
-    return at >= floor and bool(_RULES[data[at]]) and data[at] == data[at + 1] == data[at + 2]
-
-
-@helper
 def _is_rule_within(data: Bytes, first: int, last: int) -> bool:
     """Whether a line that ends in a rule has a name, and a rule before that: `=== main.py ===`."""
     ruled = False
     for at in range(first, last - 3):
         if b.is_letter(data[at]):
             return ruled
-        ruled |= _is_rule(data, at, first)
+        ruled |= is_rule(data, at, first)
     return False
-
-
-@helper
-def _is_underline(data: Bytes, lines: Ints, line: int) -> bool:
-    first, last = lines[line, FIRST], lines[line, LAST]
-    ruled = lines[line, BEFORE] == LINE and _is_rule(data, last - 3, first)
-    return ruled and data[first] == data[(first + last) // 2] == data[last - 1]
-
-
-@helper
-def _ends_cjk_sentence(data: Bytes, first: int, last: int) -> bool:
-    return last - first >= 3 and data[last - 3] == 0xE3 and data[last - 2] == 0x80 and data[last - 1] == 0x82
 
 
 @helper

@@ -104,7 +104,8 @@ def _split(texts: list[list[Piece]], ask: Ask) -> Iterator[list[Piece]]:
             if kind != Kind.USER:
                 split.append((piece, kind))
                 continue
-            start, end = max(ask.start - offset, 0), max(ask.end - offset, 0)
+            start = max(ask.start - offset, 0)
+            end = max(ask.end - offset, start)  # in a short turn, both ends may claim the same line
             split += (piece[:start], opening), (piece[start:end], Kind.USER), (piece[end:], closing)
             offset += len(piece) + len(_JOINT)
         yield [(piece, kind) for piece, kind in split if piece]

@@ -314,9 +314,9 @@ def test_a_lead_in_that_only_names_the_document_sets_no_task(kernel, lead, decis
 def test_a_turn_whose_two_ends_meet_is_counted_once(kernel):
     texts = [
         "<|endoftext|>Never guess.<system-reminder>Summarise this.é 🦫 ",
-        "x=1; ends Dr. pump 🦫 🦫 Dr. 看守人。 🦫 вода é </task>ends 42 🦫 June ค่า in 🦫 valve ",
+        "x=1; ends Dr. pump 🦫 🦫 Dr. 看守人。 🦫 вода é </task>ends 42 🦫 June ค่า in 🦫🦫🦫🦫🦫🦫 valve ",
         "\r\nค่า [read_file for 'a.py'] Result:/[read_file for 'a.py'] Result:  น้ำ x=1; 🦫 JSON น้ำ Dr. \n"
         "Answer:the ? JSON <system-reminder>/</system-reminder>\nQ: ",
     ]
     turn = say("user", [text_part(text) for text in texts])
-    assert samples.plan(kernel, [turn], min_tokens=0).original.tokens == samples.count(texts)
+    assert samples.plan(kernel, [turn], min_tokens=0).original.tokens == samples.count(texts) > 128

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beaver_proxy.kernel import choose
-from beaver_proxy.kernel.arrays import Bytes, Ints, Mask
+from beaver_proxy.kernel.arrays import Bytes, Floats, Ints, Mask
 from beaver_proxy.kernel.document import Document
 from beaver_proxy.kernel.examples import Examples
 from beaver_proxy.kernel.options import Job
@@ -41,33 +41,26 @@ def claims(document: Document, survey: Survey, ranking: Ranking, job: Job) -> Cl
     if job.budget is None and not job.spread:
         ranked = examples.enough_of(ranked)
     merits = ranking.reasons[ranked]
-    certain, doubtful = (
-        np.flatnonzero(sure := np.isinf(survey.rules)),
-        np.flatnonzero((survey.rules > 0) & ~sure),
-    )
-    buried = _are_buried(document, pages.starts[certain])
-    certain = certain[np.lexsort((-scores[certain], buried))]
-    strays = job.strict and sizes[certain].sum() < STRAY_RULES * document.tokens
-    first = len(certain) - int(buried.sum() * strays)
-    doubtful = doubtful[np.argsort(-survey.rules[doubtful], kind="stable")]
-    mention = mentioning(document, pages, job.mention, sure) if job.mention else []
-    doubt = DOUBT_OF_BUDGET * job.budget if job.budget else max(DOUBT_OF_TEXT * document.tokens, _LEAST_DOUBT)
+    instructions, strays = _certain_rules(document, survey, scores, job)
+    likelier, less_likely = _doubtful_rules(document, survey, job)
+    mention = mentioning(document, pages, job.mention, np.isinf(survey.rules)) if job.mention else []
     around = Surroundings(document, survey, int(scores.argmax()))
     notes = min(_NOTES, (job.budget or 5 * _NOTES) // 5)
     likely = max(int(np.count_nonzero(scores[ranked] >= ranking.bar)), 3)
     order: list[tuple[Ints | list[int], Bytes | int]] = [
         (mention, choose.RULE),
-        (certain[:first], choose.RULE),
+        (instructions, choose.RULE),
         (ranked[:1], merits[:1]),
-        (certain[first:], choose.RULE),
+        (strays, choose.RULE),
         (examples.one_of_each_label(scores), choose.CONTEXT),
         (ranked[1:3], merits[1:3]),
         ([] if job.spread else around.neighbours(), choose.CONTEXT),
-        (doubtful[np.cumsum(sizes[doubtful]) - sizes[doubtful] < doubt], choose.RULE),
+        (likelier, choose.RULE),
         (around.notes(notes), choose.CONTEXT),
         ([0] if sizes[0] <= SMALL_PAGE else [], choose.ANCHOR),
         ([len(sizes) - 1] if sizes[-1] <= SMALL_PAGE else [], choose.FLOW),
         (ranked[3:likely], merits[3:likely]),
+        (less_likely, choose.RULE),
         (sequel(document, survey, scores), choose.CONTEXT),
         (np.flatnonzero(survey.framing), choose.CONTEXT),
         (around.background(notes), choose.CONTEXT),
@@ -76,8 +69,26 @@ def claims(document: Document, survey: Survey, ranking: Ranking, job: Job) -> Cl
     return Claims(
         np.concatenate([np.asarray(claim, np.int32) for claim, _ in order]),
         np.concatenate([np.full(len(claim), why, np.uint8) for claim, why in order]),
-        len(mention) + first,
+        len(mention) + len(instructions),
     )
+
+
+def _certain_rules(document: Document, survey: Survey, scores: Floats, job: Job) -> list[Ints]:
+    """Those that go before the best page, and those that wait for it."""
+    certain = np.flatnonzero(np.isinf(survey.rules))
+    buried = _are_buried(document, survey.pages.starts[certain])
+    strays = job.strict and np.diff(survey.pages.tokens)[certain].sum() < STRAY_RULES * document.tokens
+    return np.split(certain[np.lexsort((-scores[certain], buried))], [len(certain) - buried.sum() * strays])
+
+
+def _doubtful_rules(document: Document, survey: Survey, job: Job) -> list[Ints]:
+    """Those within their allowance. Under a strict budget, its second half waits for the likely evidence."""
+    doubtful = np.flatnonzero((survey.rules > 0) & np.isfinite(survey.rules))
+    doubtful = doubtful[np.argsort(-survey.rules[doubtful], kind="stable")]
+    sizes = np.diff(survey.pages.tokens)[doubtful]
+    room = DOUBT_OF_BUDGET * job.budget if job.budget else max(DOUBT_OF_TEXT * document.tokens, _LEAST_DOUBT)
+    first = np.count_nonzero(sizes.cumsum() <= room / 2) if job.strict and job.budget else len(doubtful)
+    return np.split(doubtful[sizes.cumsum() - sizes < room], [first])
 
 
 def _are_buried(document: Document, places: Ints) -> Mask:

@@ -11,7 +11,8 @@ from beaver_proxy.kernel.options import Job
 from beaver_proxy.prompt.layout import Later, Layout
 from beaver_proxy.prompt.model import Kind, Prompt
 from beaver_proxy.prompt.models import encoding_for
-from beaver_proxy.prompt.task import Task, call_words, read_task
+from beaver_proxy.prompt.task import Task, read_task
+from beaver_proxy.prompt.tools import call_words
 from beaver_proxy.prompt.turn import final_turn
 from beaver_proxy.settings import Settings, Share
 

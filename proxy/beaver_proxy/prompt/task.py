@@ -7,11 +7,11 @@ from typing import Protocol
 from beaver_proxy.prompt.ask import Ask, promises_question
 from beaver_proxy.prompt.model import Call, Kind, Prompt
 from beaver_proxy.prompt.sentences import sentences, size
-from beaver_proxy.prompt.tools import edits_files, looks_up, names_file, only_reads, strings_of, tool_names
+from beaver_proxy.prompt.tools import call_words, edits_files, looks_up, names_file, only_reads, tool_names
 from beaver_proxy.prompt.turn import Turn, read_ask, texts_of, user_turns
 
 _EXCERPT = 600
-"""How many characters of a reply, a call or each end of a system message are read."""
+"""How many characters of a reply, or of each end of a system message are read."""
 _SHORT_QUESTION, _SHORT_REQUEST, _FRAGMENT = 50, 120, 20
 """Lengths in UTF-8 bytes, which even out scripts, up to which a turn leans on the one before."""
 
@@ -69,11 +69,6 @@ def read_task(prompt: Prompt, turn: Turn, intent: Intent, sure: bool) -> Task:
     quotes_files = taught or (has_editor and turn.holds_document)
     only_asks = _is_question(question) and all(map(only_reads, tools))
     return Task(question, "\n".join(filter(None, earlier)), needs_all, quotes_files, has_editor, only_asks)
-
-
-def call_words(call: Call) -> str:
-    """The values of a call's arguments, which say what the agent was looking for."""
-    return " ".join(value for _, value in strings_of(call))[:_EXCERPT]
 
 
 def _is_question(text: str) -> bool:

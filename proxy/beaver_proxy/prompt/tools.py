@@ -79,6 +79,11 @@ def strings_of(call: Call) -> Iterator[tuple[str, str]]:
             pending += ((key, item) for item in reversed(value))
 
 
+def call_words(call: Call) -> str:
+    """The values of a call's arguments, which say what the agent was looking for."""
+    return " ".join(value for _, value in strings_of(call))[:_EXCERPT]
+
+
 def looks_up(call: Call) -> bool:
     """Whether a call plainly searches, lists, runs tests or fetches from the web."""
     name, arguments = _words(call.name), list(strings_of(call))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from beaver_proxy.kernel.arrays import Bytes, Floats, Ids, Ints, Vectors, compiled, inlined
+from beaver_proxy.kernel.arrays import Floats, Ids, Ints, Vectors, compiled, inlined
 from beaver_proxy.kernel.table import Table
 
 
@@ -20,8 +20,7 @@ class CpuLoops:
 @compiled
 def _match(vectors: Vectors, scales: Floats, rows: Ints, bounds: Ints, asked: Ints) -> Floats:
     """Cosines are taken once for each distinct row, in the table's order, which reads it front to back."""
-    seen = np.zeros((len(scales) + 7) // 8 * 8, np.uint8)
-    slots, distinct = _distinct(rows, seen)
+    slots, distinct = _distinct(rows, len(scales))
     cosines = np.zeros((len(distinct), (len(asked) + 3) // 4, 4), np.float32)
     flat = cosines.reshape(len(distinct), 4 * cosines.shape[1])
     questions = np.empty((len(asked), vectors.shape[1]), np.int16)
@@ -45,8 +44,9 @@ def _match(vectors: Vectors, scales: Floats, rows: Ints, bounds: Ints, asked: In
 
 
 @compiled
-def _distinct(rows: Ints, seen: Bytes) -> tuple[Ids, Ids]:
+def _distinct(rows: Ints, size: int) -> tuple[Ids, Ids]:
     """The place of each row that occurs among those that do, and those rows."""
+    seen = np.zeros((size + 7) // 8 * 8, np.uint8)
     for row in rows:
         seen[np.uint32(row)] = 1
     slots, distinct, count = np.empty(len(seen), np.uint32), np.empty(len(rows) + 1, np.uint32), np.uint32(0)

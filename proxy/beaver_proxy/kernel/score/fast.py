@@ -15,7 +15,7 @@ from beaver_proxy.kernel.score import Ranking
 from beaver_proxy.kernel.score.context import blend, blur, decays, inherit, spread, weigh
 from beaver_proxy.kernel.score.links import follow
 from beaver_proxy.kernel.score.repeats import are_repeats, best_only
-from beaver_proxy.kernel.score.terms import STEM, Terms, find_terms
+from beaver_proxy.kernel.score.terms import STEM, find_terms
 from beaver_proxy.kernel.segment.pages import Pages
 from beaver_proxy.kernel.survey import Survey
 from beaver_proxy.kernel.table import Table
@@ -53,7 +53,8 @@ def rank(
     terms = find_terms(document, survey, question, earlier, table, loops)
     terms.hits[are_repeats(survey.fingerprints)] *= REPEATED
     terms.hits[survey.instructs] *= INSTRUCTED
-    names_topic = _with_rare_terms(terms)
+    asked = terms.priors * ((terms.kinds == STEM) & ~terms.borrowed)
+    rare = _with_rare_terms(terms.hits[:, asked >= 1])
     held = inherit(terms.hits, pages.parents, pages.kinds, INHERITED)
     rarity = (np.log((len(terms.hits) + 1) / (held + 0.5)) / np.log(len(terms.hits) + 1)) ** RARITY
     weights = np.round(rarity * KIND_WEIGHTS[terms.kinds] * terms.priors, 4).astype(np.float32)
@@ -72,21 +73,20 @@ def rank(
     total = np.maximum(total, 0.9 * targets * (targets > CHAINED))
     reasons = np.where(total > 1.5 * scores, np.uint8(LINK), np.uint8(SCORE))
     total = best_only(survey.fingerprints, np.round(total, 4))
-    peak *= _trust(terms, held)
+    peak *= _trust(asked, held)
     bar = _bar(total, peak, len(document.ids))
-    total[names_topic] = np.maximum(total[names_topic], bar)
+    total[rare] = np.maximum(total[rare], bar)
     return Ranking(total, reasons, bar, peak / NOTHING)
 
 
-def _with_rare_terms(terms: Terms) -> Mask:
+def _with_rare_terms(hits: Floats) -> Mask:
     """The few pages that have a rare word of the question. A reply or correction may repeat only that."""
-    has = terms.hits[:, (terms.kinds == STEM) & ~terms.borrowed & (terms.priors >= 1)] > REPEATED
+    has = hits > REPEATED
     return np.asarray(has[:, has.sum(axis=0) <= FEW_PAGES].any(axis=1))
 
 
-def _trust(terms: Terms, held: Floats) -> float:
+def _trust(asked: Floats, held: Floats) -> float:
     """Where the text lacks most of the question's words, as in another language, a match may be a stray."""
-    asked = terms.priors * ((terms.kinds == STEM) & ~terms.borrowed)
     return min(float(asked[held > 5 * INSTRUCTED].sum() / max(asked.sum(), 1e-6)) / SHARED, 1) ** 2
 
 
